@@ -1,0 +1,23 @@
+cmake_minimum_required(VERSION 3.25)
+project(penstock VERSION 0.1.0 DESCRIPTION "An HTTP rate-limiting reverse proxy" LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+option(PENSTOCK_TESTS "Build the unit tests" OFF)
+option(PENSTOCK_WERROR "Treat warnings as errors" OFF)
+
+include(cmake/Dependencies.cmake)
+include(cmake/Rooms.cmake)
+
+# A room links only rooms listed before it.
+foreach(room base limit policy config telemetry net http redis store control proxy admin replay cli)
+  include(src/${room}/room.cmake OPTIONAL)
+endforeach()
+
+include(cmake/Packaging.cmake OPTIONAL)

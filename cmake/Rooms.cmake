@@ -1,0 +1,40 @@
+add_library(penstock_options INTERFACE)
+target_include_directories(penstock_options INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_compile_options(penstock_options INTERFACE
+  -Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${PENSTOCK_WERROR}>:-Werror>)
+
+# penstock_room(NAME LIBRARY...): the library penstock_NAME from src/NAME, and its tests from tests/NAME.
+function(penstock_room name)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/${name}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  add_library(penstock_${name} STATIC ${sources})
+  target_link_libraries(penstock_${name} PUBLIC penstock_options ${ARGN})
+
+  file(GLOB tests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/${name}/*.cpp)
+  if(PENSTOCK_TESTS AND tests)
+    add_executable(${name}_test ${tests})
+    target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
+    target_compile_definitions(${name}_test PRIVATE PENSTOCK_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+    target_link_libraries(${name}_test PRIVATE penstock_${name} GTest::gmock_main)
+    gtest_discover_tests(${name}_test TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+  endif()
+endfunction()
+
+# penstock_embed(TARGET SYMBOL FILE): defines `extern const std::string_view penstock::embedded::SYMBOL`
+# as the bytes of FILE.
+function(penstock_embed target symbol path)
+  set(generated ${PROJECT_BINARY_DIR}/embedded/${symbol}.cpp)
+  file(CONFIGURE OUTPUT ${generated} @ONLY CONTENT [=[
+#include <string_view>
+asm(".pushsection .rodata\n.global @symbol@_begin, @symbol@_end\n"
+    "@symbol@_begin: .incbin \"@path@\"\n@symbol@_end:\n.popsection");
+extern "C" const char @symbol@_begin[], @symbol@_end[];
+namespace penstock::embedded {
+extern const std::string_view @symbol@;
+const std::string_view @symbol@(@symbol@_begin, @symbol@_end);
+}
+// ccache:disable
+]=])
+  set_source_files_properties(${generated} PROPERTIES OBJECT_DEPENDS ${path} COMPILE_OPTIONS -fno-lto)
+  target_sources(${target} PRIVATE ${generated})
+endfunction()

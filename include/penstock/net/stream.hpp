@@ -1,0 +1,113 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <vector>
+
+#include "penstock/base/address.hpp"
+#include "penstock/net/loop.hpp"
+#include "penstock/net/tls.hpp"
+
+namespace penstock::net {
+
+/// A value, or why there is none.
+template <class T>
+struct Result {
+  std::optional<T> value;
+  std::string failure;
+};
+
+/// The end of a stream is no error: it is a read of zero bytes.
+struct Transfer {
+  std::size_t bytes = 0;
+  std::error_code error;  ///< `timed_out` for a timeout.
+
+  [[nodiscard]] bool would_block() const {
+    return error.value() == EAGAIN && error == std::errc::operation_would_block;
+  }
+};
+
+/// A TCP connection, plain or TLS. One read and one write may wait at a time, and must end or be cancelled
+/// before it is moved or destroyed. Timeouts bound silence, not the whole transfer.
+class Stream {
+ public:
+  Stream();
+  /// Takes over a connected, non-blocking socket.
+  Stream(Loop& loop, int descriptor);
+  Stream(Stream&&) noexcept;
+  Stream& operator=(Stream&&) noexcept;
+  ~Stream();
+
+  explicit operator bool() const { return socket_ != nullptr; }
+
+  /// Waits first, then reads: for an answer that cannot have come yet.
+  Task<Transfer> read(std::span<char> into, Micros timeout);
+  /// Writes all of both, in one system call where they fit.
+  Task<std::error_code> write(std::string_view first, std::string_view second, Micros timeout);
+  Task<std::error_code> write(std::string_view bytes, Micros timeout) { return write(bytes, {}, timeout); }
+
+  Transfer read_now(std::span<char> into);
+  Transfer write_now(std::string_view first, std::string_view second = {});
+  /// Reads without consuming, below TLS.
+  Transfer peek_now(std::span<char> into);
+  /// Waits, with no buffer, until a read may succeed. `co_await` gives false on a timeout.
+  Wait readable(Micros timeout);
+  Wait writable(Micros timeout);
+
+  /// Returns why it failed, or nothing.
+  Task<std::string> handshake(TlsSession session, Micros timeout);
+
+  /// For an idle connection: whether it is open, with nothing unread.
+  bool is_quiet();
+  /// Whether the peer has closed its side, even behind unread bytes.
+  [[nodiscard]] bool peer_has_closed() const;
+  void shutdown_send();
+  /// Makes the close a reset, so that the peer cannot take it for a proper end.
+  void reset_on_close();
+  /// Ends the waiting read and write, and fails all later ones. The way to drop a stream that is in use.
+  void abort();
+
+  [[nodiscard]] bool is_tls() const;
+  [[nodiscard]] int descriptor() const;
+  [[nodiscard]] Address peer() const;
+  [[nodiscard]] Loop& loop() const;
+
+ private:
+  struct Socket;
+  struct Release {
+    void operator()(Socket* socket) const;
+  };
+  std::unique_ptr<Socket, Release> socket_;
+};
+
+Task<Result<std::vector<Address>>> resolve(Loop& loop, std::string host, Micros timeout);
+
+Task<Result<Stream>> connect(Loop& loop, Address address, std::uint16_t port, Micros timeout);
+
+/// Resolves the name afresh, tries its addresses, and with `tls` shakes hands, all within `timeout`.
+Task<Result<Stream>> dial(Loop& loop, HostPort server, const TlsClient* tls, Micros timeout);
+
+/// A listening socket.
+class Acceptor {
+ public:
+  /// Throws std::runtime_error, naming the address and the cause.
+  Acceptor(Loop& loop, const HostPort& address);
+
+  struct Accepted {
+    int descriptor;  ///< For a Stream, on any loop.
+    Address peer;
+  };
+  /// Out of descriptors, it logs that and pauses until there are some.
+  Task<Accepted> accept();
+  [[nodiscard]] std::uint16_t port() const;
+
+ private:
+  Stream socket_;
+  bool starved_ = false;
+  unsigned accepted_ = 0;
+};
+
+}  // namespace penstock::net

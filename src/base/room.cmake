@@ -1,0 +1,1 @@
+penstock_room(base Boost::headers fmt::fmt)
