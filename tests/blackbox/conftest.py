@@ -1,0 +1,57 @@
+"""Fixtures for tests that drive the built binary. The classes behind them are in harness/.
+
+    def test_third_request_is_refused(start_proxy, backend, store):
+        proxy = start_proxy({"limits": {"few": {"rate": "2/h"}}, "always": ["few"], **store})
+        assert proxy.statuses(3) == [200, 200, 429]
+        assert len(backend.requests) == 2
+"""
+
+import contextlib
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import Authority, Backend, Proxy, RedisServer  # noqa: E402
+
+
+@pytest.fixture
+def own():
+    """`own(Nginx(...))` returns its argument, and closes it after the test, the newest first."""
+    with contextlib.ExitStack() as stack:
+        yield stack.enter_context
+
+
+@pytest.fixture
+def backend(own):
+    return own(Backend())
+
+
+@pytest.fixture
+def start_proxy(own, backend):
+    """Starts a Proxy, in front of `backend` unless the configuration has an `upstream`."""
+    def start(config, **options):
+        proxy = own(Proxy(config, defaults={"upstream": backend.url}, **options))
+        own(contextlib.ExitStack()).callback(backend.release)  # A held request would hold up the drain.
+        return proxy
+    return start
+
+
+@pytest.fixture
+def redis_server(own):
+    return own(RedisServer())
+
+
+@pytest.fixture(params=["memory", "redis"])
+def store(request):
+    """Runs the test once for each store. Its value is the part of a configuration that chooses the store."""
+    if request.param == "memory":
+        return {}
+    # A busy machine must not look like an outage, and an outage must not pass for Redis by counting locally.
+    url = request.getfixturevalue("redis_server").url
+    return {"store": {"redis": url, "timeout": "10s", "on_failure": "deny"}}
+
+
+@pytest.fixture(scope="session")
+def authority(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("authority"))
