@@ -1,0 +1,1 @@
+penstock_room(telemetry penstock_config spdlog::spdlog Threads::Threads)
