@@ -39,7 +39,7 @@ struct Rule : std::enable_shared_from_this<Rule> {
   std::uint32_t index = 0;  ///< The limit's place in its policy.
   Algorithm algorithm = Algorithm::token_bucket;
   std::int64_t count = 0;  ///< N: per period, per calendar period, or at a time. At least 1.
-  Micros period{};
+  Micros period{};         ///< Whole seconds.
   std::int64_t burst = 0;  ///< token_bucket.
   std::int64_t queue = 0;  ///< leaky_bucket.
   Micros max_delay{};      ///< token_bucket and leaky_bucket.

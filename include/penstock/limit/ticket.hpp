@@ -32,7 +32,17 @@ struct Verdict {
 
 /// Lets the store find a charge again to settle it.
 struct Receipt {
-  std::array<std::int64_t, 3> marks{};
+  enum class Origin : std::uint8_t {
+    table,   ///< Made in this process alone.
+    redis,   ///< Made in Redis.
+    unsure,  ///< Made in this process, after Redis was asked and did not answer.
+  };
+
+  Time at;
+  std::int64_t used = 0;  ///< With `remainder`, a bucket's level just after the charge.
+  std::int64_t remainder = 0;
+  std::uint64_t lease = 0;
+  Origin origin = Origin::table;
 };
 
 struct Charge {
