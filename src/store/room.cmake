@@ -1,0 +1,1 @@
+penstock_room(store penstock_limit penstock_net)
