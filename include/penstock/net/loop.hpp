@@ -84,6 +84,7 @@ class Loop {
   friend class Wait;
   void run_one();
   void watch(Wait& wait);
+  void sweep_by(Clock::time_point deadline);
   void sweep();
   void schedule_ready();
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <span>
 #include <string>
@@ -18,6 +19,7 @@ template <class T>
 struct Result {
   std::optional<T> value;
   std::string failure;
+  bool timed_out = false;
 };
 
 /// The end of a stream is no error: it is a read of zero bytes.
@@ -29,6 +31,8 @@ struct Transfer {
     return error.value() == EAGAIN && error == std::errc::operation_would_block;
   }
 };
+
+using Parts = std::array<std::string_view, 3>;
 
 /// A TCP connection, plain or TLS. One read and one write may wait at a time, and must end or be cancelled
 /// before it is moved or destroyed. Timeouts bound silence, not the whole transfer.
@@ -45,12 +49,15 @@ class Stream {
 
   /// Waits first, then reads: for an answer that cannot have come yet.
   Task<Transfer> read(std::span<char> into, Micros timeout);
-  /// Writes all of both, in one system call where they fit.
-  Task<std::error_code> write(std::string_view first, std::string_view second, Micros timeout);
-  Task<std::error_code> write(std::string_view bytes, Micros timeout) { return write(bytes, {}, timeout); }
+  /// Writes all the parts, in one system call where they fit.
+  Task<std::error_code> write(Parts parts, Micros timeout);
+  Task<std::error_code> write(std::string_view first, std::string_view second, Micros timeout) {
+    return write(Parts{first, second}, timeout);
+  }
+  Task<std::error_code> write(std::string_view bytes, Micros timeout) { return write(Parts{bytes}, timeout); }
 
   Transfer read_now(std::span<char> into);
-  Transfer write_now(std::string_view first, std::string_view second = {});
+  Transfer write_now(const Parts& parts);
   /// Reads without consuming, below TLS.
   Transfer peek_now(std::span<char> into);
   /// Waits, with no buffer, until a read may succeed. `co_await` gives false on a timeout.
@@ -71,6 +78,7 @@ class Stream {
   void abort();
 
   [[nodiscard]] bool is_tls() const;
+  [[nodiscard]] bool is_aborted() const;
   [[nodiscard]] int descriptor() const;
   [[nodiscard]] Address peer() const;
   [[nodiscard]] Loop& loop() const;
@@ -94,20 +102,24 @@ Task<Result<Stream>> dial(Loop& loop, HostPort server, const TlsClient* tls, Mic
 class Acceptor {
  public:
   /// Throws std::runtime_error, naming the address and the cause.
-  Acceptor(Loop& loop, const HostPort& address);
+  /// Unless `v6_only`, `::` takes IPv4 as well.
+  Acceptor(Loop& loop, const HostPort& address, bool v6_only = false);
 
   struct Accepted {
     int descriptor;  ///< For a Stream, on any loop.
     Address peer;
   };
-  /// Out of descriptors, it logs that and pauses until there are some.
-  Task<Accepted> accept();
+  /// Near the descriptor limit it pauses, so that open connections keep some for their own needs, and
+  /// calls `make_room` now and then.
+  Task<Accepted> accept(std::function<void()> make_room = {});
   [[nodiscard]] std::uint16_t port() const;
 
  private:
   Stream socket_;
-  bool starved_ = false;
+  int first_reserved_;
+  bool crowded_ = false;
   unsigned accepted_ = 0;
+  Clock::time_point next_warning_;
 };
 
 }  // namespace penstock::net

@@ -1,0 +1,1 @@
+penstock_room(net penstock_base OpenSSL::SSL spdlog::spdlog Threads::Threads)

@@ -1,0 +1,230 @@
+#include "penstock/net/stream.hpp"
+
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/posix/basic_stream_descriptor.hpp>
+#include <boost/smart_ptr/intrusive_ptr.hpp>
+#include <boost/smart_ptr/intrusive_ref_counter.hpp>
+
+#include "completion.hpp"
+#include "system.hpp"
+
+namespace penstock::net {
+
+namespace asio = boost::asio;
+
+// Asio tells when the socket is ready, and the bytes move in a call of our own. So no pending operation
+// holds a buffer: an idle connection needs none, and a waiting task can be destroyed.
+struct Stream::Socket : boost::intrusive_ref_counter<Socket, boost::thread_unsafe_counter> {
+  using Descriptor = asio::posix::basic_stream_descriptor<asio::io_context::executor_type>;
+
+  struct Direction {
+    Descriptor::wait_type event;
+    Wait::Queue waiting;
+    bool armed = false;
+  };
+
+  Socket(Loop& owner, int number) : loop(owner), descriptor(owner.context(), number) {}
+
+  Wait await(Direction& direction, Micros timeout) {
+    if (aborted) return loop.yield();
+    if (!std::exchange(direction.armed, true)) {
+      descriptor.async_wait(direction.event, Recycled{[self = boost::intrusive_ptr<Socket>(this),
+                                                       &direction](const boost::system::error_code&) {
+                              direction.armed = false;
+                              resume_all(direction.waiting);
+                            }});
+    }
+    return {loop, direction.waiting, timeout};
+  }
+
+  /// TLS may have to write in order to read, and the reverse: `needs` is set to what it waits for.
+  Transfer tls_outcome(int returned, Direction*& needs) {
+    if (returned > 0) return {static_cast<std::size_t>(returned)};
+    const int system_error = errno;
+    const int cause = SSL_get_error(tls.get(), returned);
+    if (cause == SSL_ERROR_ZERO_RETURN) return {};
+    if (cause == SSL_ERROR_WANT_READ || cause == SSL_ERROR_WANT_WRITE) {
+      needs = cause == SSL_ERROR_WANT_READ ? &in : &out;
+      return failed(EAGAIN);
+    }
+    ERR_clear_error();
+    tls_failed = true;
+    return failed(cause == SSL_ERROR_SYSCALL && system_error != 0 && system_error != EAGAIN ? system_error
+                                                                                            : EPROTO);
+  }
+
+  Transfer write_tls(const Parts& parts) {
+    std::string_view bytes = *std::ranges::find_if_not(parts, &std::string_view::empty);
+    // Small parts share one record, and so one system call.
+    thread_local std::array<char, SSL3_RT_MAX_PLAIN_LENGTH> record;
+    if (bytes.size() < record.size()) {
+      std::size_t size = 0;
+      for (const auto part : parts) size += part.copy(record.data() + size, record.size() - size);
+      bytes = {record.data(), size};
+    }
+    write_needs = &out;
+    const auto size = static_cast<int>(std::min(bytes.size(), record.size()));
+    const Transfer sent = tls_outcome(SSL_write(tls.get(), bytes.data(), size), write_needs);
+    return sent.bytes == 0 && !sent.error ? failed(EPIPE) : sent;
+  }
+
+  void notify_close() {
+    if (!tls || tls_failed || aborted || SSL_is_init_finished(tls.get()) == 0) return;
+    if ((SSL_get_shutdown(tls.get()) & SSL_SENT_SHUTDOWN) == 0) SSL_shutdown(tls.get());
+    ERR_clear_error();
+  }
+
+  Loop& loop;
+  Descriptor descriptor;
+  TlsSession tls;
+  Direction in{Descriptor::wait_read};
+  Direction out{Descriptor::wait_write};
+  Direction* read_needs = nullptr;  ///< Null unless the last TLS read was blocked.
+  Direction* write_needs = &out;
+  bool aborted = false;
+  bool tls_failed = false;
+};
+
+void Stream::Release::operator()(Socket* socket) const {
+  socket->notify_close();
+  socket->tls.reset();
+  boost::system::error_code ignored;
+  socket->descriptor.close(ignored);
+  intrusive_ptr_release(socket);
+}
+
+Stream::Stream() = default;
+Stream::Stream(Loop& loop, int descriptor) : socket_(new Socket(loop, descriptor)) {
+  intrusive_ptr_add_ref(socket_.get());
+}
+Stream::Stream(Stream&&) noexcept = default;
+Stream& Stream::operator=(Stream&&) noexcept = default;
+Stream::~Stream() = default;
+
+Wait Stream::readable(Micros timeout) {
+  Socket& socket = *socket_;
+  if (socket.read_needs != nullptr) return socket.await(*socket.read_needs, timeout);
+  if (socket.tls && SSL_has_pending(socket.tls.get()) == 1) return socket.loop.yield();
+  return socket.await(socket.in, timeout);
+}
+
+Wait Stream::writable(Micros timeout) { return socket_->await(*socket_->write_needs, timeout); }
+
+Transfer Stream::read_now(std::span<char> into) {
+  Socket& socket = *socket_;
+  if (socket.aborted) return failed(ECANCELED);
+  if (!socket.tls) return outcome(::recv(descriptor(), into.data(), into.size(), 0));
+  socket.read_needs = nullptr;
+  const auto size = static_cast<int>(std::min<std::size_t>(into.size(), INT_MAX));
+  return socket.tls_outcome(SSL_read(socket.tls.get(), into.data(), size), socket.read_needs);
+}
+
+Transfer Stream::peek_now(std::span<char> into) {
+  if (socket_->aborted) return failed(ECANCELED);
+  return outcome(::recv(descriptor(), into.data(), into.size(), MSG_PEEK));
+}
+
+Transfer Stream::write_now(const Parts& parts) {
+  if (socket_->aborted) return failed(ECANCELED);
+  const bool single = parts[1].empty() && parts[2].empty();
+  if (single && parts[0].empty()) return {};
+  if (socket_->tls) return socket_->write_tls(parts);
+  if (single) return outcome(::send(descriptor(), parts[0].data(), parts[0].size(), MSG_NOSIGNAL));
+  std::array<iovec, std::tuple_size_v<Parts>> vectors{};
+  std::ranges::transform(parts, vectors.begin(), [](std::string_view part) {
+    return iovec{const_cast<char*>(part.data()), part.size()};
+  });
+  const msghdr message{.msg_iov = vectors.data(), .msg_iovlen = vectors.size()};
+  return outcome(::sendmsg(descriptor(), &message, MSG_NOSIGNAL));
+}
+
+Task<Transfer> Stream::read(std::span<char> into, Micros timeout) {
+  for (;;) {
+    const bool in_time = co_await readable(timeout);
+    if (!in_time) co_return failed(ETIMEDOUT);
+    if (const Transfer got = read_now(into); !got.would_block()) co_return got;
+  }
+}
+
+Task<std::error_code> Stream::write(Parts parts, Micros timeout) {
+  while (!std::ranges::all_of(parts, &std::string_view::empty)) {
+    Transfer sent = write_now(parts);
+    if (sent.would_block()) {
+      const bool in_time = co_await writable(timeout);
+      if (!in_time) co_return failed(ETIMEDOUT).error;
+    } else if (sent.error) {
+      co_return sent.error;
+    }
+    for (auto& part : parts) {
+      const auto taken = std::min(part.size(), sent.bytes);
+      part.remove_prefix(taken);
+      sent.bytes -= taken;
+    }
+  }
+  co_return std::error_code{};
+}
+
+Task<std::string> Stream::handshake(TlsSession session, Micros timeout) {
+  Socket& socket = *socket_;
+  const auto deadline = Clock::now() + timeout;
+  socket.tls = std::move(session);
+  SSL* const tls = socket.tls.get();
+  SSL_set_fd(tls, descriptor());
+  while (!socket.aborted) {
+    ERR_clear_error();
+    const int returned = SSL_do_handshake(tls);
+    if (returned == 1) co_return std::string();
+    const int cause = SSL_get_error(tls, returned);
+    if (cause != SSL_ERROR_WANT_READ && cause != SSL_ERROR_WANT_WRITE) {
+      const long verdict = SSL_get_verify_result(tls);
+      const std::string reason = take_tls_error();
+      if (verdict == X509_V_OK || SSL_get_verify_mode(tls) == SSL_VERIFY_NONE) co_return "TLS: " + reason;
+      co_return "TLS: " + reason + ": " + X509_verify_cert_error_string(verdict);
+    }
+    Socket::Direction& needed = cause == SSL_ERROR_WANT_READ ? socket.in : socket.out;
+    const bool in_time = co_await socket.await(needed, time_until(deadline));
+    if (!in_time) break;
+  }
+  co_return "the TLS handshake timed out";
+}
+
+bool Stream::is_quiet() {
+  // A read rather than a peek, so that TLS can take in a late session ticket.
+  std::array<char, 1> byte{};
+  return read_now(byte).would_block();
+}
+
+bool Stream::peer_has_closed() const {
+  pollfd watched{descriptor(), POLLRDHUP, 0};
+  return ::poll(&watched, 1, 0) > 0;
+}
+
+void Stream::shutdown_send() {
+  socket_->notify_close();
+  ::shutdown(descriptor(), SHUT_WR);
+}
+
+void Stream::reset_on_close() {
+  const linger at_once{1, 0};
+  ::setsockopt(descriptor(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+  abort();
+}
+
+void Stream::abort() {
+  socket_->aborted = true;
+  socket_->loop.wake(socket_->in.waiting);
+  socket_->loop.wake(socket_->out.waiting);
+}
+
+bool Stream::is_tls() const { return socket_->tls != nullptr; }
+bool Stream::is_aborted() const { return socket_->aborted; }
+int Stream::descriptor() const { return socket_->descriptor.native_handle(); }
+Loop& Stream::loop() const { return socket_->loop; }
+
+}  // namespace penstock::net
