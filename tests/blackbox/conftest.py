@@ -12,7 +12,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Authority, Backend, Proxy, RedisServer  # noqa: E402
+from harness import Authority, Backend, Proxy, RawBackend, RedisServer  # noqa: E402
 
 
 @pytest.fixture
@@ -33,6 +33,23 @@ def start_proxy(own, backend):
     def start(config, **options):
         proxy = own(Proxy(config, defaults={"upstream": backend.url}, **options))
         own(contextlib.ExitStack()).callback(backend.release)  # A held request would hold up the drain.
+        return proxy
+    return start
+
+
+@pytest.fixture
+def gateway(start_proxy):
+    """A proxy with no limits, in front of `backend`."""
+    return start_proxy({})
+
+
+@pytest.fixture
+def in_front_of(own, start_proxy):
+    """Starts a RawBackend that runs `serve`, and returns a proxy for it, which has it as `upstream`."""
+    def start(serve, config=()):
+        upstream = own(RawBackend(serve))
+        proxy = start_proxy({"upstream": upstream.url, **dict(config)})
+        proxy.upstream = upstream
         return proxy
     return start
 

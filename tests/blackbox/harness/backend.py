@@ -29,6 +29,13 @@ class RawBackend:
         self._acceptor = threading.Thread(target=self._accept, daemon=True)
         self._acceptor.start()
 
+    def wait_for_connections(self, count):
+        wait_until(lambda: len(self.connections) >= count, what=f"{count} connections to the backend")
+
+    def wait_until_idle(self):
+        """Waits until every connection has ended."""
+        wait_until(lambda: all(wire.socket.fileno() < 0 for wire in self.connections), what="their end")
+
     def close(self):
         """Stops listening and drops every connection, as a dead server does."""
         self._shut(self._listener)

@@ -32,6 +32,15 @@ def free_port():
                 continue
 
 
+def free_ports(count):
+    """That many in a row, in rising order."""
+    ports = []
+    while len(ports) < count:
+        port = free_port()
+        ports = [port, *ports] if ports and ports[0] == port + 1 else [port]
+    return ports
+
+
 def _claim_block():
     first = random.SystemRandom().randrange(11000, 32000, _BLOCK)
     # An abstract socket's name is a lock that ends with its process and leaves no file behind.
@@ -135,6 +144,11 @@ class Process:
 
     def resident_bytes(self):
         return int(Path(f"/proc/{self.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+    def cpu_seconds(self):
+        """Of all its threads, in the kernel too."""
+        clock = ~self.pid << 3 | 2  # What clock_getcpuclockid(3) returns, which Python lacks.
+        return time.clock_gettime(clock)
 
     def descriptors(self):
         return len(os.listdir(f"/proc/{self.pid}/fd"))

@@ -32,8 +32,8 @@ class Proxy(Process):
 
     `config` is a dict or YAML text; None runs on `args` alone, with `--listen` added. Top-level keys that it
     lacks come from `defaults`, and from here: `listen` on `port`, one thread and, with `admin`, an admin
-    listener on `admin_port`. A config with its own `listen` must pass the `port` to wait for.
-    `wrapper` is a command to run the binary under, such as prlimit.
+    listener on `admin_port`. A config with its own `listen` must pass the `port` to wait for. In a dict,
+    a top-level None leaves its key out. `wrapper` is a command to run the binary under, such as prlimit.
     """
 
     ADMIN_TOKEN = "admin-token-for-the-tests"
@@ -61,11 +61,12 @@ class Proxy(Process):
 
     def write_config(self, config):
         """Replaces the file in one step, so that the proxy never reads half of it."""
-        text = config if isinstance(config, str) else yaml.safe_dump(config, sort_keys=False)
-        text = "" if config == {} else text.rstrip("\n") + "\n"
+        text, entries = (config.rstrip("\n") + "\n", {}) if isinstance(config, str) else ("", dict(config))
         for key, value in self._defaults.items():
-            if not re.search(f"^{key}:", text, re.MULTILINE):
-                text += yaml.safe_dump({key: value})
+            if f"\n{key}:" not in f"\n{text}":
+                entries.setdefault(key, value)
+        text += "".join(yaml.safe_dump({key: value}, sort_keys=False)
+                        for key, value in entries.items() if value is not None)
         draft = self.directory / "draft"
         draft.write_text(text)
         draft.replace(self.config_path)
