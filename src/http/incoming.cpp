@@ -105,7 +105,10 @@ void Incoming::end_head(std::optional<std::uint64_t> length) {
 net::Task<std::error_code> Incoming::send_whole(std::string_view content_type, std::string_view body) {
   if (!body.empty()) writer_.field("Content-Type", content_type);
   end_head(body.size());
-  return writer_.send(body, true);
+  if (writer_.framing() == Framing::none) body = {};
+  writer_.text(body);
+  writer_.progress.body_bytes = body.size();
+  return writer_.send({}, true);
 }
 
 void Incoming::cut_off() {

@@ -79,22 +79,27 @@ Task<Result<std::vector<Address>>> resolve(Loop& loop, std::string host, Micros 
   co_return result;
 }
 
-Task<Result<Stream>> connect(Loop& loop, Address address, std::uint16_t port, Micros timeout) {
+Task<Result<Stream>> connect(Loop& loop, Address address, HostPort server, const TlsClient* tls,
+                             Micros timeout) {
+  const auto deadline = Clock::now() + timeout;
   ip::tcp::socket socket(loop.context());
   Completion<error_code> connected(loop);
-  socket.async_connect(to_endpoint(address, port), connected.handler());
+  socket.async_connect(to_endpoint(address, server.port), connected.handler());
   const bool in_time = co_await connected.wait(timeout);
   error_code error = in_time ? std::get<0>(connected.values()) : boost::asio::error::timed_out;
   if (!error) socket.set_option(ip::tcp::no_delay(true), error);
 
   Result<Stream> result;
   if (error) {
-    result.failure =
-        fmt::format("cannot connect to {}: {}", HostPort{address.text(), port}.text(), error.message());
-    result.timed_out = error == boost::asio::error::timed_out;
+    result.failure = fmt::format("cannot connect to {}: {}", HostPort{address.text(), server.port}.text(),
+                                 error.message());
   } else {
-    result.value.emplace(loop, socket.release());
+    Stream stream(loop, socket.release());
+    if (tls != nullptr)
+      result.failure = co_await stream.handshake(tls->session(server.host), time_until(deadline));
+    if (result.failure.empty()) result.value = std::move(stream);
   }
+  result.timed_out = !result.value && Clock::now() >= deadline;
   co_return result;
 }
 
@@ -108,12 +113,9 @@ Task<Result<Stream>> dial(Loop& loop, HostPort server, const TlsClient* tls, Mic
   for (const Address& address : *addresses.value) {
     // An address that swallows packets must not use up the others' time.
     const Micros share = time_until(deadline) / untried--;
-    result = co_await connect(loop, address, server.port, share);
-    if (result.value) break;
-  }
-  if (result.value && tls != nullptr) {
-    result.failure = co_await result.value->handshake(tls->session(server.host), time_until(deadline));
-    if (!result.failure.empty()) result.value.reset();
+    auto attempt = co_await connect(loop, address, server, tls, share);
+    if (attempt.value) co_return attempt;
+    result.failure += (result.failure.empty() ? "" : "; ") + attempt.failure;
   }
   co_return result;
 }

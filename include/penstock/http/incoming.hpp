@@ -36,6 +36,7 @@ class Incoming {
   Writer& begin_own_answer(int status);
   /// `length` is none for a body whose length is not known yet.
   void end_head(std::optional<std::uint64_t> length);
+  /// Keeps no view of its arguments.
   net::Task<std::error_code> send_whole(std::string_view content_type, std::string_view body);
   Writer& answer() { return writer_; }
   [[nodiscard]] int status() const { return status_; }

@@ -93,7 +93,9 @@ class Stream {
 
 Task<Result<std::vector<Address>>> resolve(Loop& loop, std::string host, Micros timeout);
 
-Task<Result<Stream>> connect(Loop& loop, Address address, std::uint16_t port, Micros timeout);
+/// Connects to `server` at one of its addresses, and with `tls` shakes hands.
+Task<Result<Stream>> connect(Loop& loop, Address address, HostPort server, const TlsClient* tls,
+                             Micros timeout);
 
 /// Resolves the name afresh, tries its addresses, and with `tls` shakes hands, all within `timeout`.
 Task<Result<Stream>> dial(Loop& loop, HostPort server, const TlsClient* tls, Micros timeout);
