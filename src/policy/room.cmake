@@ -1,0 +1,1 @@
+penstock_room(policy penstock_limit Boost::json OpenSSL::Crypto spdlog::spdlog)
