@@ -59,7 +59,8 @@ class Identifier {
 /// The first 128 bits of SHA-256, or of HMAC-SHA-256 given a secret.
 class Digester {
  public:
-  explicit Digester(std::string_view secret = {});
+  Digester() : Digester(std::string_view()) {}
+  explicit Digester(std::string_view secret);
 
   [[nodiscard]] limit::Digest digest(const Identifier& identifier) const;
 
