@@ -5,6 +5,7 @@
 #include <future>
 #include <thread>
 
+#include "penstock/policy/definition.hpp"
 #include "worker.hpp"
 
 namespace penstock::proxy {
@@ -25,8 +26,10 @@ std::shared_ptr<const Prepared> prepare(std::shared_ptr<const config::Config> co
     const bool unchanged = old && old->settings == upstream && !(reread_files && old->tls);
     next.upstreams.push_back(unchanged ? old : std::make_shared<Upstream>(upstream, old.get()));
   }
-  next.has_critical_routes = std::ranges::any_of(next.config->policy->definition().routes, [](const auto& route) { return route.priority == policy::Priority::critical; });
-next.entrances.resize(bound.size());
+  next.has_critical_routes =
+      std::ranges::any_of(next.config->policy->definition().routes,
+                          [](const auto& route) { return route.priority == policy::Priority::critical; });
+  next.entrances.resize(bound.size());
   for (std::size_t at = 0; reread_files && at < bound.size(); ++at) {
     const auto listener =
         std::ranges::find(settings.listeners, bound[at].address, &config::Listener::address);
