@@ -93,6 +93,7 @@ Identity IdentityFinder::find(const Policy& policy, const Request& request, cons
                               RequestReader& reader, Trace* trace) {
   const Definition& definition = policy.definition();
   Identity identity;
+  if (!request.logged_consumer.empty()) identity.consumer = policy.consumer_named(request.logged_consumer);
   if (definition.api_key) find_key(policy, reader, identity, trace);
   if (definition.user) find_user(*definition.user, request, reader, identity, trace);
   if (identity.consumer == nullptr && policy.has_consumers()) {
@@ -102,6 +103,9 @@ Identity IdentityFinder::find(const Policy& policy, const Request& request, cons
     if (identity.consumer == nullptr) identity.consumer = policy.consumer_at(client);
   }
   identity.plan = choose_plan(definition, identity, trace);
+  if (!request.logged_plan.empty() && (identity.consumer == nullptr || !identity.consumer->plan)) {
+    identity.plan = definition.plan_named(request.logged_plan).value_or(identity.plan);
+  }
   return identity;
 }
 

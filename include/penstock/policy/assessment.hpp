@@ -20,6 +20,9 @@ struct Request {
   Address peer;  ///< The socket's peer, or the source that the PROXY protocol named.
   Time now;
   std::optional<std::string_view> body;  ///< Without framing, its content coding untouched. None until read.
+  /// What an access log says of credentials that it does not hold. Never set for a live request.
+  std::string_view logged_consumer;
+  std::string_view logged_plan;
 };
 
 enum class Step : std::uint8_t {
