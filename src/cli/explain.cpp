@@ -4,6 +4,7 @@
 #include <set>
 
 #include "penstock/cli/commands.hpp"
+#include "penstock/config/units.hpp"
 #include "penstock/policy/definition.hpp"
 #include "penstock/policy/trace.hpp"
 #include "wording.hpp"
@@ -106,10 +107,10 @@ void print_limits(const policy::Policy& policy, const policy::Assessment& assess
   for (const auto& use : trace.uses) {
     if (!shown.emplace(use.limit, use.charge).second) continue;
     const policy::Limit& limit = policy.limits()[use.limit];
-    std::string text = numbers_text(nullptr);
+    std::string text = config::numbers_text(nullptr);
     if (use.charge >= 0) {
       const limit::Charge& charge = assessment.ticket.charges[use.charge];
-      text = fmt::format("{}; by {}; cost {}", numbers_text(charge.rule), use.counted_by,
+      text = fmt::format("{}; by {}; cost {}", config::numbers_text(charge.rule), use.counted_by,
                          cost_text(limit, charge.cost));
       if (charge.rule != policy.rule(use.limit, assessment.plan)) text += "; the consumer's own numbers";
       if (charge.rule->shadow) text += "; shadow, so it never refuses";

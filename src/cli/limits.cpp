@@ -3,6 +3,7 @@
 #include <array>
 
 #include "penstock/cli/commands.hpp"
+#include "penstock/config/units.hpp"
 #include "penstock/policy/definition.hpp"
 #include "wording.hpp"
 
@@ -92,14 +93,14 @@ void print_endpoint(const policy::Policy& policy, const std::string& endpoint,
                 [&](const policy::Applied& each) { return policy.limits()[each.limit].rule->shadow; });
   if (applied.empty()) {
     std::vector<std::string> cells{endpoint, "none", "", ""};
-    cells.resize(cells.size() + policy.plans().size(), numbers_text(nullptr));
+    cells.resize(cells.size() + policy.plans().size(), config::numbers_text(nullptr));
     print_row(cells);
   }
   for (const auto& [index, cost] : applied) {
     const policy::Limit& limit = policy.limits()[index];
     std::vector<std::string> cells{endpoint, limit.name, counted_per(limit), escaped(cost_text(limit, cost))};
     for (std::uint32_t plan = 0; plan < policy.plans().size(); ++plan)
-      cells.push_back(numbers_text(policy.rule(index, plan)));
+      cells.push_back(config::numbers_text(policy.rule(index, plan)));
     print_row(cells);
   }
 }

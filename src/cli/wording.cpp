@@ -2,12 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "penstock/config/units.hpp"
-
 namespace penstock::cli {
 namespace {
-
-using limit::Algorithm;
 
 /// `401, 403, 5xx`.
 std::string statuses_text(const std::bitset<600>& statuses) {
@@ -23,26 +19,7 @@ std::string statuses_text(const std::bitset<600>& statuses) {
   return fmt::format("{}", fmt::join(words, ", "));
 }
 
-std::string amount_text(const limit::Rule& rule) {
-  if (rule.algorithm == Algorithm::in_flight) return fmt::format("{} at a time", rule.count);
-  if (rule.algorithm == Algorithm::quota) {
-    return fmt::format("{}/{} ({})", rule.count, config::calendar_text(rule.calendar), rule.zone.name());
-  }
-  return config::rate_text({rule.count, rule.period});
-}
-
 }  // namespace
-
-std::string numbers_text(const limit::Rule* rule) {
-  if (rule == nullptr) return "unlimited";
-  std::string text = amount_text(*rule);
-  if (rule->algorithm == Algorithm::token_bucket && rule->burst != rule->count)
-    text += fmt::format(", burst {}", rule->burst);
-  if (rule->algorithm == Algorithm::leaky_bucket) text += fmt::format(", queue {}", rule->queue);
-  if (rule->max_delay > Micros{}) text += ", waits up to " + config::duration_text(rule->max_delay);
-  if (rule->ban > Micros{}) text += ", then banned for " + config::duration_text(rule->ban);
-  return text;
-}
 
 std::string cost_text(const policy::Limit& limit, std::int64_t cost) {
   std::string text = std::to_string(cost);

@@ -103,6 +103,14 @@ Ratio split_ratio(std::string_view text, std::string_view examples) {
   return {*count, std::string(trim(rest.substr(divider + (divider == slash ? 1 : 3))))};
 }
 
+std::string amount_text(const limit::Rule& rule) {
+  if (rule.algorithm == limit::Algorithm::in_flight) return fmt::format("{} at a time", rule.count);
+  if (rule.algorithm == limit::Algorithm::quota) {
+    return fmt::format("{}/{} ({})", rule.count, calendar_text(rule.calendar), rule.zone.name());
+  }
+  return rate_text({rule.count, rule.period});
+}
+
 }  // namespace
 
 std::optional<std::int64_t> parse_count(std::string_view text) {
@@ -185,6 +193,17 @@ std::string rate_text(Rate rate) {
 
 std::string_view calendar_text(limit::Calendar calendar) {
   return first_spelling(calendars[static_cast<std::size_t>(calendar)].spellings);
+}
+
+std::string numbers_text(const limit::Rule* rule) {
+  if (rule == nullptr) return "unlimited";
+  std::string text = amount_text(*rule);
+  if (rule->algorithm == limit::Algorithm::token_bucket && rule->burst != rule->count)
+    text += fmt::format(", burst {}", rule->burst);
+  if (rule->algorithm == limit::Algorithm::leaky_bucket) text += fmt::format(", queue {}", rule->queue);
+  if (rule->max_delay > Micros{}) text += ", waits up to " + duration_text(rule->max_delay);
+  if (rule->ban > Micros{}) text += ", then banned for " + duration_text(rule->ban);
+  return text;
 }
 
 }  // namespace penstock::config

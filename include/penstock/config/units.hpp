@@ -41,5 +41,7 @@ Quota parse_quota(std::string_view text);
 std::string duration_text(Micros span);
 std::string rate_text(Rate rate);
 std::string_view calendar_text(limit::Calendar calendar);
+/// `10/s, burst 50`, `10000/month (Asia/Seoul)`, `2 at a time`. Null is `unlimited`.
+std::string numbers_text(const limit::Rule* rule);
 
 }  // namespace penstock::config
