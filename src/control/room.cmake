@@ -1,0 +1,1 @@
+penstock_room(control penstock_store penstock_http penstock_config spdlog::spdlog)
