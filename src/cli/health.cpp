@@ -7,19 +7,49 @@
 
 namespace penstock::cli {
 
-int health(const Source& source) {
-  auto address = config::load(source.file, source.flags).settings.admin.listen;
-  if (!address) throw std::runtime_error("there is no admin listener to ask; set admin.listen");
-  if (address->host == "0.0.0.0") address->host = "127.0.0.1";
-  if (address->host == "::") address->host = "::1";
+namespace {
 
-  const std::string url = fmt::format("http://{}/healthz", address->text());
-  net::Loop loop;
-  const auto answer = loop.run(http::fetch(loop, url, {.timeout = std::chrono::seconds(3)}));
-  if (!answer.value) throw std::runtime_error(fmt::format("{}: {}", url, answer.failure));
-  if (answer.value->status != 200) {
-    throw std::runtime_error(fmt::format("{} answered {}", url, answer.value->status));
+constexpr Micros timeout = std::chrono::seconds(3);
+
+HostPort reachable(HostPort address) {
+  if (address.host == "0.0.0.0") address.host = "127.0.0.1";
+  if (address.host == "::") address.host = "::1";
+  return address;
+}
+
+/// A proxy that refused a changed file runs on with the old one, and must not count as dead for that.
+config::Settings settings_of(const Source& source) {
+  try {
+    return config::load(source.file, source.flags).settings;
+  } catch (const config::Error& faults) {
+    fmt::print(stderr, "{}\n", faults.what());
   }
+  const std::string& given = source.flags.admin_listen;
+  const config::Flags flags{.upstream = "http://localhost",
+                            .rate = "1/s",
+                            .admin_listen = given.empty() ? "127.0.0.1:9090" : given};
+  return config::load("", flags).settings;
+}
+
+}  // namespace
+
+int health(const Source& source) {
+  const config::Settings settings = settings_of(source);
+  const HostPort address = reachable(settings.admin.listen.value_or(settings.listeners.front().address));
+  net::Loop loop;
+  std::string failure;
+  if (settings.admin.listen) {
+    const auto answer =
+        loop.run(http::fetch(loop, "http://" + address.text() + "/healthz", {.timeout = timeout}));
+    failure = answer.failure;
+    if (answer.value && answer.value->status != 200)
+      failure = fmt::format("it answered {}", answer.value->status);
+  } else {
+    // A request would be counted and forwarded.
+    failure = loop.run(net::dial(loop, address, nullptr, timeout)).failure;
+  }
+  if (!failure.empty())
+    throw std::runtime_error(fmt::format("{} is not healthy: {}", address.text(), failure));
   fmt::print("healthy\n");
   return 0;
 }
