@@ -41,6 +41,13 @@ std::optional<Fault> Incoming::fault_for(Trouble trouble) {
   return reader_.parser().fault();
 }
 
+std::optional<Fault> Incoming::take_body_start(std::string& body) {
+  const Reader::Piece start = reader_.take_body();
+  body = start.bytes;
+  connection().input.trim();
+  return start.trouble == Trouble::none ? std::nullopt : fault_for(start.trouble);
+}
+
 net::Task<std::optional<Fault>> Incoming::collect_body(std::string& body, std::size_t most) {
   constexpr Fault too_large{413, "The body is larger than this endpoint takes."};
   if (head().content_length > most) co_return too_large;

@@ -40,10 +40,7 @@ net::Task<> Exchange::respond(bool tls) {
   const bool forwards = generation_->settings.mode == config::Mode::proxy;
 
   // What has come of the body is checked now, so that bad framing reaches no upstream.
-  const http::Reader::Piece start = incoming_.body().take_body();
-  body_ = start.bytes;
-  std::optional<http::Fault> fault;
-  if (start.trouble != http::Trouble::none) fault = incoming_.fault_for(start.trouble);
+  std::optional<http::Fault> fault = incoming_.take_body_start(body_);
   if (!fault && is_looping(incoming_.head())) fault = {508, "The request is going in a circle."};
   if (!fault && !forwards && policy.trusts(request_.peer)) fault = read_original_request(request_);
   if (!fault) fault = assess();
@@ -163,7 +160,7 @@ void Exchange::release() {
 
 bool Exchange::is_bloated() const {
   constexpr std::size_t worth_keeping = std::size_t{16} * 1024;
-  return body_.capacity() > worth_keeping;
+  return body_.capacity() + incoming_.head_size() > worth_keeping;
 }
 
 }  // namespace penstock::proxy

@@ -20,9 +20,12 @@ class Incoming {
 
   net::Task<Trouble> read_head(Connection& connection, const Timeouts& timeouts);
   [[nodiscard]] const Head& head() const { return reader_.head(); }
+  [[nodiscard]] std::size_t head_size() const { return reader_.parser().head_size(); }
   Reader& body() { return reader_; }
   /// The answer for a request that could not be read. None if the client has gone.
   std::optional<Fault> fault_for(Trouble trouble);
+  /// Sets `body` to as much of it as came with the head.
+  std::optional<Fault> take_body_start(std::string& body);
   /// Appends the rest of the body, unless that makes `body` longer than `most`.
   net::Task<std::optional<Fault>> collect_body(std::string& body, std::size_t most);
 

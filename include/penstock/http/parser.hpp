@@ -33,6 +33,7 @@ class Parser {
   void end_of_input();
 
   [[nodiscard]] const Head& head() const { return head_; }
+  [[nodiscard]] std::size_t head_size() const { return head_size_; }
   [[nodiscard]] bool has_head() const { return has_head_; }
   [[nodiscard]] bool done() const { return done_; }
   [[nodiscard]] const std::optional<Fault>& fault() const { return fault_; }

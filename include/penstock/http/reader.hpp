@@ -43,6 +43,7 @@ class Reader {
   [[nodiscard]] bool begun() const { return begun_; }
   [[nodiscard]] Micros silence() const { return silence_; }
   Parser& parser() { return parser_; }
+  [[nodiscard]] const Parser& parser() const { return parser_; }
   Connection& connection() { return *connection_; }
 
  private:
