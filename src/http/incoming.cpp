@@ -1,5 +1,7 @@
 #include "penstock/http/incoming.hpp"
 
+#include <fmt/format.h>
+
 namespace penstock::http {
 namespace {
 
@@ -15,13 +17,12 @@ constexpr Micros linger_total = 30s;
 net::Task<bool> await_request(Connection& connection, Micros timeout) {
   net::Buffer& input = connection.input;
   // Empty lines are allowed, but cannot keep a connection open for ever.
-  for (int reads = 0; reads < 8; ++reads) {
-    const auto bytes = input.unread();
-    input.consume(
-        std::min(bytes.size(), std::string_view(bytes.data(), bytes.size()).find_first_not_of("\r\n")));
+  for (int reads = 0; reads < 8;) {
+    while (!input.empty() && (input.unread()[0] == '\r' || input.unread()[0] == '\n')) input.consume(1);
     if (!input.empty()) co_return true;
-    const auto got = co_await receive(connection, timeout);
-    if (got.bytes == 0) break;
+    const auto got = co_await Receive(connection, timeout);
+    if (got.ended()) break;
+    if (got.bytes > 0) ++reads;
   }
   co_return false;
 }
@@ -125,11 +126,12 @@ void Incoming::cut_off() {
 }
 
 net::Task<bool> Incoming::finish() {
-  if (status_ == 0 || writer_.progress.failed) co_return false;
-  if (!reusable_) {
-    if (!reader_.done() || !connection().input.empty()) co_await linger();
-    co_return false;
-  }
+  if (status_ == 0 || writer_.progress.failed) return net::Task<bool>::ready(false);
+  if (reader_.done() && (reusable_ || connection().input.empty())) return net::Task<bool>::ready(reusable_);
+  return reusable_ ? discard_body() : linger();
+}
+
+net::Task<bool> Incoming::discard_body() {
   while (!reader_.done()) {
     const Reader::Piece dropped = co_await reader_.read_body();
     if (dropped.trouble != Trouble::none) co_return false;
@@ -138,14 +140,15 @@ net::Task<bool> Incoming::finish() {
 }
 
 /// Closing with input unread sends a reset, which can destroy the answer before the client has read it.
-net::Task<> Incoming::linger() {
+net::Task<bool> Incoming::linger() {
   Connection& client = connection();
   client.stream.shutdown_send();
   for (const auto deadline = Clock::now() + linger_total; Clock::now() < deadline;) {
     client.input.consume(client.input.unread().size());
-    const auto got = co_await receive(client, linger_silence);
-    if (got.bytes == 0) break;
+    const auto got = co_await Receive(client, linger_silence);
+    if (got.ended()) break;
   }
+  co_return false;
 }
 
 std::string problem_json(int status, std::string_view detail) {

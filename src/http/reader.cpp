@@ -12,15 +12,6 @@ Trouble trouble_of(const net::Transfer& nothing_read) {
 
 }  // namespace
 
-net::Task<net::Transfer> receive(Connection& connection, Micros timeout) {
-  for (;;) {
-    connection.input.trim();
-    const bool in_time = co_await connection.stream.readable(timeout);
-    if (!in_time) co_return net::Transfer{0, std::make_error_code(std::errc::timed_out)};
-    if (const auto got = connection.input.fill(connection.stream); !got.would_block()) co_return got;
-  }
-}
-
 void Reader::start(Connection& connection, Micros silence, bool answers_head) {
   parser_.start(answers_head);
   connection_ = &connection;
@@ -29,21 +20,28 @@ void Reader::start(Connection& connection, Micros silence, bool answers_head) {
 }
 
 net::Task<Trouble> Reader::read_head(Micros timeout) {
+  const auto trouble = take_head();
+  return trouble ? net::Task<Trouble>::ready(*trouble) : await_head(timeout);
+}
+
+/// None while the head is incomplete.
+std::optional<Trouble> Reader::take_head() {
   net::Buffer& input = connection_->input;
-  std::optional<Clock::time_point> deadline;
-  for (;;) {
-    if (!input.empty()) {
-      begun_ = true;
-      input.consume(parser_.parse_head(input.unread()));
-      if (parser_.fault()) co_return Trouble::malformed;
-      if (parser_.has_head()) co_return Trouble::none;
-      if (!deadline) deadline = Clock::now() + timeout;
-      timeout = time_until(*deadline);
-      if (timeout <= Micros::zero()) co_return Trouble::timed_out;
-    }
-    const auto got = co_await receive(*connection_, timeout);
-    if (got.bytes == 0) co_return trouble_of(got);
+  if (input.empty()) return std::nullopt;
+  begun_ = true;
+  input.consume(parser_.parse_head(input.unread()));
+  if (parser_.fault()) return Trouble::malformed;
+  return parser_.has_head() ? std::optional(Trouble::none) : std::nullopt;
+}
+
+net::Task<Trouble> Reader::await_head(Micros timeout) {
+  for (const auto deadline = Clock::now() + timeout; timeout > Micros::zero();
+       timeout = time_until(deadline)) {
+    const auto got = co_await Receive(*connection_, timeout);
+    if (got.ended()) co_return trouble_of(got);
+    if (const auto trouble = take_head()) co_return *trouble;
   }
+  co_return Trouble::timed_out;
 }
 
 Reader::Piece Reader::take_body() {
@@ -56,8 +54,8 @@ net::Task<Reader::Piece> Reader::read_body() {
   for (;;) {
     const Piece piece = take_body();
     if (!piece.bytes.empty() || piece.trouble != Trouble::none || done()) co_return piece;
-    const auto got = co_await receive(*connection_, silence_);
-    if (got.bytes > 0) continue;
+    const auto got = co_await Receive(*connection_, silence_);
+    if (!got.ended()) continue;
     if (!got.error) parser_.end_of_input();
     if (!done()) co_return Piece{{}, trouble_of(got)};
   }

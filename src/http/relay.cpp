@@ -15,8 +15,8 @@ net::Task<> pump(Connection& from, Connection& to, Micros silence, Clock::time_p
     from.input.consume(bytes.size());
     if (error) break;
 
-    const auto got = co_await receive(from, time_until(deadline));
-    if (got.bytes > 0) {
+    const auto got = co_await Receive(from, time_until(deadline));
+    if (!got.ended()) {
       deadline = Clock::now() + silence;
     } else if (!got.error) {
       to.stream.shutdown_send();

@@ -11,12 +11,14 @@ constexpr std::size_t small_piece = 2048;
 }  // namespace
 
 void Writer::start(net::Stream& stream, Micros timeout) {
-  buffer_.clear();
+  size_ = 0;
   stream_ = &stream;
   timeout_ = timeout;
   framing_ = Framing::none;
   progress = {};
 }
+
+void Writer::grow(std::size_t needed) { buffer_.resize(std::max<std::size_t>(needed + needed / 2, 1024)); }
 
 void Writer::date_field() {
   thread_local constinit std::time_t second = 0;
@@ -47,17 +49,29 @@ net::Task<std::error_code> Writer::send(std::string_view piece, bool last) {
     if (piece.empty()) {
       ending = last ? "0\r\n\r\n" : "";
     } else {
-      fmt::format_to(std::back_inserter(buffer_), "{:x}\r\n", size);
+      std::array<char, most_digits> digits{};
+      text(std::string_view(digits.data(), std::to_chars(digits.begin(), digits.end(), size, 16).ptr),
+           "\r\n");
       ending = last ? "\r\n0\r\n\r\n" : "\r\n";
     }
   }
-  if (size <= small_piece) text(std::exchange(piece, {}), std::exchange(ending, {}));
+  if (size <= small_piece) {
+    text(std::exchange(piece, {}), std::exchange(ending, {}));
+    const net::Transfer sent = stream_->write_now({unsent()});
+    if (sent.bytes < size_ && (!sent.error || sent.would_block()))
+      return send_rest({unsent().substr(sent.bytes)}, size);
+    progress.wrote(size, sent.error);
+    size_ = 0;
+    return net::Task<std::error_code>::ready(sent.error);
+  }
+  return send_rest({unsent(), piece, ending}, size);
+}
 
-  const net::Parts parts{unsent(), piece, ending};
+net::Task<std::error_code> Writer::send_rest(net::Parts parts, std::size_t body_bytes) {
   progress.writing = true;
   const std::error_code error = co_await stream_->write(parts, timeout_);
-  progress.wrote(size, error);
-  buffer_.clear();
+  progress.wrote(body_bytes, error);
+  size_ = 0;
   co_return error;
 }
 

@@ -1,5 +1,7 @@
 #include "exchange.hpp"
 
+#include <fmt/format.h>
+
 namespace penstock::proxy {
 namespace {
 
@@ -11,22 +13,21 @@ constexpr Micros grace = 1s;
 
 }  // namespace
 
-net::Task<> Exchange::serve(http::Trouble trouble, Address peer, bool tls) {
+net::Task<> Exchange::serve(http::Trouble trouble, const Peer& peer) {
   generation_ = services_.generation;
   started_at_ = Clock::now();
-  report_ = {.peer = peer};
+  report_ = {.peer = peer.address};
   departure_ = {};
   decided_ = false;
+  if (trouble != http::Trouble::none) return turn_away(incoming_.fault_for(trouble).value_or(http::Fault{}));
 
-  if (trouble == http::Trouble::none) {
-    const http::Head& head = incoming_.head();
-    request_ = {head.method, head.target, head.host, head.fields, peer, wall_now()};
-    report_.request = &request_;
-    co_await respond(tls);
-  } else if (const auto fault = incoming_.fault_for(trouble)) {
-    co_await answer_fault(*fault);
-  }
+  const http::Head& head = incoming_.head();
+  request_ = {head.method, head.target, head.host, head.fields, peer.address, wall_now()};
+  report_.request = &request_;
+  return respond(peer);
+}
 
+void Exchange::conclude() {
   release();
   report_.status = departure_.certain && incoming_.answer().progress.failed ? 0 : incoming_.status();
   report_.duration = std::chrono::ceil<Micros>(Clock::now() - started_at_);
@@ -35,7 +36,7 @@ net::Task<> Exchange::serve(http::Trouble trouble, Address peer, bool tls) {
   generation_.reset();
 }
 
-net::Task<> Exchange::respond(bool tls) {
+net::Task<> Exchange::respond(const Peer& peer) {
   const policy::Policy& policy = generation_->policy;
   const bool forwards = generation_->settings.mode == config::Mode::proxy;
 
@@ -51,7 +52,7 @@ net::Task<> Exchange::respond(bool tls) {
   }
   const std::optional<std::uint32_t> upstream = assessment_.handling.upstream;
   if (fault) {
-    co_await answer_fault(*fault);
+    co_await turn_away(*fault);
     co_return;
   }
 
@@ -66,7 +67,13 @@ net::Task<> Exchange::respond(bool tls) {
     place_taken_ = pool->upstream().get();
   }
 
-  co_await ask_store();
+  const auto asked_at = request_.body ? Clock::now() : started_at_;
+  ++services_.asking_store;
+  co_await services_.store.admit(assessment_.ticket);
+  --services_.asking_store;
+  decided_ = true;
+  decided_at_ = Clock::now();
+  report_.store_time = std::chrono::ceil<Micros>(decided_at_ - asked_at);
   limit::Ticket& ticket = assessment_.ticket;
   if (ticket.outcome != limit::Outcome::admitted) {
     const bool refused = ticket.outcome == limit::Outcome::refused;
@@ -88,15 +95,16 @@ net::Task<> Exchange::respond(bool tls) {
   } else if (pool == nullptr) {
     fault = {404, "No upstream serves this request."};
   } else {
-    const UpstreamCall::Order order{generation_.get(),
-                                    pool,
-                                    &ticket,
-                                    {request_.peer, assessment_.peer_trusted, tls, policy.client_ip_header()},
-                                    body_,
-                                    decided_at_};
+    const UpstreamCall::Order order{
+        generation_.get(),
+        pool,
+        &ticket,
+        {peer.text, assessment_.peer_trusted, peer.tls, policy.client_ip_header()},
+        body_,
+        decided_at_};
     fault = co_await call_.run(order);
   }
-  if (fault) co_await answer_fault(*fault);
+  if (fault) co_await turn_away(*fault);
 }
 
 std::optional<http::Fault> Exchange::assess() {
@@ -104,16 +112,6 @@ std::optional<http::Fault> Exchange::assess() {
   report_.assessment = &assessment_;
   if (assessment_.step != policy::Step::reject) return std::nullopt;
   return http::Fault{assessment_.rejection.status, assessment_.rejection.detail};
-}
-
-net::Task<> Exchange::ask_store() {
-  const auto asked_at = request_.body ? Clock::now() : started_at_;
-  ++services_.asking_store;
-  co_await services_.store.admit(assessment_.ticket);
-  --services_.asking_store;
-  decided_ = true;
-  decided_at_ = Clock::now();
-  report_.store_time = std::chrono::ceil<Micros>(decided_at_ - asked_at);
 }
 
 net::Task<> Exchange::wait_turn() {
@@ -131,12 +129,12 @@ OwnAnswers::Sent Exchange::answer_final_recipient() {
                        fmt::format("TRACE {} HTTP/1.{}\r\n\r\n", head.target, head.http_1_0 ? 0 : 1));
 }
 
-OwnAnswers::Sent Exchange::answer_fault(http::Fault fault) {
+net::Task<> Exchange::turn_away(http::Fault fault) {
   // A fault that the client caused earns it no refund: the upstream may have acted on what it did send.
   if (bill_.is_open() && fault.status >= 500 && !incoming_.client_has_closed())
     bill_.on_head(fault.status, {});
   release();
-  return own().problem(fault);
+  co_await own().problem(fault);
 }
 
 OwnAnswers Exchange::own() { return {incoming_, *generation_, decided_ ? &assessment_ : nullptr}; }

@@ -15,6 +15,13 @@ struct Services {
   std::size_t asking_store = 0;
 };
 
+/// The other end of a client's connection.
+struct Peer {
+  Address address;
+  std::string text;
+  bool tls = false;
+};
+
 /// The life of a request: assess, ask the limits, then refuse or forward. It sees a head and a body, and
 /// leaves the connection to `Incoming`. Reused between requests.
 class Exchange {
@@ -25,19 +32,21 @@ class Exchange {
 
   http::Incoming& incoming() { return incoming_; }
   /// Serves the request whose head `incoming()` has read, or has failed to read.
-  net::Task<> serve(http::Trouble trouble, Address peer, bool tls);
+  net::Task<> serve(http::Trouble trouble, const Peer& peer);
+  /// After serve(): frees what the request held, and reports it.
+  void conclude();
   /// Called now and then while it runs. Gives the request up a second after its client has left.
   void check_client(Clock::time_point now);
   /// Whether a large request has left it holding more memory than is worth keeping.
   [[nodiscard]] bool is_bloated() const;
 
  private:
-  net::Task<> respond(bool tls);
+  net::Task<> respond(const Peer& peer);
   std::optional<http::Fault> assess();
-  net::Task<> ask_store();
+
   net::Task<> wait_turn();
   OwnAnswers::Sent answer_final_recipient();
-  OwnAnswers::Sent answer_fault(http::Fault fault);
+  net::Task<> turn_away(http::Fault fault);
   OwnAnswers own();
   void release();
 

@@ -7,15 +7,15 @@ constexpr std::string_view pseudonym = "penstock";
 constexpr int most_passes = 10;
 
 /// CGI, and the frameworks modelled on it, read `_` in a name as `-`.
-bool reads_as(std::string_view name, std::string_view other) {
+[[gnu::always_inline]] inline bool reads_as(std::string_view name, std::string_view other) {
   const auto fold = [](char c) { return c == '_' ? '-' : to_lower(c); };
   return name.size() == other.size() && std::ranges::equal(name, other, {}, fold, fold);
 }
 
 bool claims_provenance(std::string_view name, std::string_view client_ip_header) {
   constexpr std::string_view family = "x-forwarded-";
-  return reads_as(name.substr(0, family.size()), family) || reads_as(name, "forwarded") ||
-         reads_as(name, "x-real-ip") || reads_as(name, client_ip_header);
+  return (istarts_with(name, "x") && reads_as(name.substr(0, family.size()), family)) ||
+         reads_as(name, "forwarded") || reads_as(name, "x-real-ip") || reads_as(name, client_ip_header);
 }
 
 bool accepts_gzip(Fields fields) {
@@ -40,7 +40,8 @@ void write_host(http::Writer& out, std::string_view clients, const config::Upstr
 }
 
 /// One line: the earlier hops' entries, then ours.
-void begin_chain(http::Writer& out, std::string_view name, Fields earlier) {
+template <std::size_t size>
+void begin_chain(http::Writer& out, const char (&name)[size], Fields earlier) {
   out.text(name, ": ");
   for (const Field& field : earlier) {
     if (iequals(field.name, name) && !field.value.empty()) out.text(field.value, ", ");
@@ -71,11 +72,9 @@ void write_forwarded_head(http::Writer& out, const http::Head& request, const Pr
   }
 
   const Fields believed = provenance.peer_trusted ? Fields(request.fields) : Fields();
-  thread_local std::string peer;
-  peer.clear();
-  provenance.peer.append_to(peer);
   begin_chain(out, "X-Forwarded-For", believed);
-  out.text(peer, "\r\n");
+  out.text(provenance.peer, "\r\n");
+
   if (!first_value(believed, "x-forwarded-proto"))
     out.field("X-Forwarded-Proto", provenance.tls ? "https" : "http");
   if (!first_value(believed, "x-forwarded-host") && !request.host.empty())

@@ -9,7 +9,7 @@ namespace penstock::proxy {
 
 /// What the proxy knows of a request beyond its head.
 struct Provenance {
-  Address peer;
+  std::string_view peer;
   bool peer_trusted = false;
   bool tls = false;
   std::string_view client_ip_header;

@@ -10,7 +10,7 @@ bool is_tighter(const limit::Verdict& one, const limit::Verdict& other) {
   return one.remaining != other.remaining ? one.remaining < other.remaining : one.reset > other.reset;
 }
 
-bool is_single_valued(std::string_view name, std::string_view prefix) {
+[[gnu::always_inline]] inline bool is_single_valued(std::string_view name, std::string_view prefix) {
   if (!istarts_with(name, prefix)) return false;
   name.remove_prefix(prefix.size());
   return iequals(name, "limit") || iequals(name, "remaining") || iequals(name, "reset") ||
@@ -95,7 +95,7 @@ void LimitFields::write(http::Writer& out, Fields upstream) const {
 
 void LimitFields::write_lists(http::Writer& out, Fields upstream) const {
   const bool upstream_lists = std::ranges::any_of(upstream, is_list);
-  const auto write_list = [&](std::string_view field, const auto& write_parameters) {
+  const auto write_list = [&](const auto& field, const auto& write_parameters) {
     std::string_view opening = ": \"";
     out.text(field);
     for (const limit::Charge& charge : ticket_.charges) {

@@ -1,5 +1,7 @@
 #include "upstream_call.hpp"
 
+#include <fmt/format.h>
+
 #include "limit_fields.hpp"
 #include "own_answers.hpp"
 
@@ -74,7 +76,8 @@ net::Task<std::optional<http::Fault>> UpstreamCall::run(const Order& order) {
     if (response_.done() && head.status != 101) bill_.close();
   }
   write_answer_head();
-  co_await relay_answer(start.bytes);
+  const std::error_code unsent = co_await incoming_.answer().send(start.bytes, response_.done());
+  if (unsent || !response_.done() || head.status == 101) co_await relay_rest(unsent);
 
   if (response_.done() && head.keep_alive && head.status != 101 && !uploading_.running() &&
       uploaded_.whole() && !link_.connection.stream.is_aborted()) {
@@ -95,15 +98,21 @@ net::Task<Trouble> UpstreamCall::ask() {
   } else {
     request_.end_head(head.framing, head.content_length);
   }
-  // Beside the reading of the answer, which may come before the upstream has taken the body.
-  uploading_ = upload(order_->body_start);
+  auto sending = request_.send(order_->body_start, incoming_.body().done());
+  uploaded_ = {};
+  if (sending.running() || !incoming_.body().done()) {
+    // Beside the reading of the answer, which may come before the upstream has taken the body.
+    uploading_ = upload(std::move(sending));
+  } else {
+    uploaded_.writing = sending.result();
+  }
+
   return read_final_head();
 }
 
-net::Task<> UpstreamCall::upload(std::string_view start) {
+net::Task<> UpstreamCall::upload(net::Task<std::error_code> sending_start) {
   http::Reader& body = incoming_.body();
-  uploaded_ = {};
-  uploaded_.writing = co_await request_.send(start, body.done());
+  uploaded_.writing = co_await sending_start;
   if (!body.done() && uploaded_.whole()) uploaded_ = co_await http::relay_body(body, request_);
   // After any other failure to write, an early answer may still be there to read.
   if (uploaded_.reading != Trouble::none || uploaded_.writing == std::errc::timed_out)
@@ -159,9 +168,8 @@ void UpstreamCall::write_answer_head() {
   incoming_.end_head(head.content_length);
 }
 
-net::Task<> UpstreamCall::relay_answer(std::string_view start) {
-  http::Relayed relayed;
-  relayed.writing = co_await incoming_.answer().send(start, response_.done());
+net::Task<> UpstreamCall::relay_rest(std::error_code unsent) {
+  http::Relayed relayed{.writing = unsent};
   if (relayed.whole() && response_.head().status == 101) {
     tunnelling_ = true;
     co_await http::tunnel(incoming_.connection(), link_.connection,

@@ -35,11 +35,11 @@ class UpstreamCall {
 
  private:
   net::Task<http::Trouble> ask();
-  net::Task<> upload(std::string_view start);
+  net::Task<> upload(net::Task<std::error_code> sending_start);
   net::Task<http::Trouble> read_final_head();
   std::optional<http::Fault> explain(http::Trouble trouble);
   void write_answer_head();
-  net::Task<> relay_answer(std::string_view start);
+  net::Task<> relay_rest(std::error_code unsent);
   net::Task<> read_on_for_figure();
   void note_fault(http::Trouble trouble, std::string_view cause, bool leave_out);
   [[nodiscard]] const config::Upstream& upstream() const { return order_->pool->upstream()->settings; }

@@ -14,7 +14,7 @@ constexpr Micros names_last_when_failing = 200ms;
 constexpr Micros longest_idle = 30s;
 constexpr std::size_t most_idle = 1024;
 /// A connection that carried an answer this recently is not worth a system call to check.
-constexpr Micros surely_open = 2ms;
+constexpr Micros surely_open = 20ms;
 constexpr int most_connect_timeouts = 3;
 
 net::Stream take_idle(Endpoint& endpoint, Pool::Reuse reuse, Clock::time_point now) {
@@ -64,11 +64,20 @@ Pool::Pool(net::Loop& loop, std::shared_ptr<Upstream> upstream)
 
 net::Task<net::Result<Link>> Pool::acquire(Reuse reuse, Clock::time_point now) {
   refresh_if_older(names_last, now);
+  auto endpoint = choose({}, now);
+  net::Stream idle = endpoint ? take_idle(*endpoint, reuse, now) : net::Stream();
+  if (!idle) return connect(std::move(endpoint), now);
+  return net::Task<net::Result<Link>>::ready(
+      net::Result<Link>{Link{{std::move(idle)}, std::move(endpoint), true}});
+}
+
+/// Tries `endpoint`, if there is one, and then the others.
+net::Task<net::Result<Link>> Pool::connect(std::shared_ptr<Endpoint> endpoint, Clock::time_point now) {
   const auto deadline = now + most_connect_timeouts * upstream_->settings.connect_timeout;
   net::Result<Link> result;
   Endpoints tried;
   for (bool looked_again = false; now < deadline; now = Clock::now()) {
-    auto endpoint = choose(tried, now);
+    if (!endpoint) endpoint = choose(tried, now);
     if (!endpoint) {
       // Every address has failed, perhaps because the name has moved.
       if (!std::exchange(looked_again, true)) refresh_if_older(names_last_when_failing, now);
@@ -78,10 +87,7 @@ net::Task<net::Result<Link>> Pool::acquire(Reuse reuse, Clock::time_point now) {
       }
       break;
     }
-    if (net::Stream idle = take_idle(*endpoint, reuse, now)) {
-      result.value = Link{{std::move(idle)}, std::move(endpoint), true};
-      break;
-    }
+
     auto opened = co_await open(*endpoint);
     if (opened.value) {
       result.value = Link{{std::move(*opened.value)}, std::move(endpoint)};
@@ -89,7 +95,7 @@ net::Task<net::Result<Link>> Pool::acquire(Reuse reuse, Clock::time_point now) {
     }
     result.timed_out = opened.timed_out;
     note_failure(*endpoint, opened.failure, true);
-    tried.push_back(std::move(endpoint));
+    tried.push_back(std::exchange(endpoint, nullptr));
   }
   co_return result;
 }

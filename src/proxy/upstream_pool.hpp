@@ -70,6 +70,7 @@ class Pool {
   using Endpoints = std::vector<std::shared_ptr<Endpoint>>;
 
   std::shared_ptr<Endpoint> choose(const Endpoints& tried, Clock::time_point now);
+  net::Task<net::Result<Link>> connect(std::shared_ptr<Endpoint> endpoint, Clock::time_point now);
   net::Task<net::Result<net::Stream>> open(const Endpoint& endpoint);
   void refresh_if_older(Micros age, Clock::time_point now);
   net::Task<> refresh();

@@ -11,7 +11,7 @@ using namespace std::chrono_literals;
 Worker::Client::Client(Worker& owner, net::Acceptor::Accepted accepted)
     : worker(owner),
       connection{net::Stream(owner.loop_, accepted.descriptor)},
-      peer(accepted.peer),
+      peer{accepted.peer},
       since(owner.tick_) {
   worker.waiting_.push_back(*this);
   worker.services_.recorder.connection_opened();
@@ -58,11 +58,26 @@ void Worker::adopt(net::Acceptor::Accepted accepted, std::size_t entrance) {
 net::Task<> Worker::attend(net::Acceptor::Accepted accepted, std::size_t entrance) {
   Client client(*this, accepted);
   bool open = co_await greet(client, services_.generation->prepared->entrances[entrance]);
+  client.peer.text = client.peer.address.text();
   while (open) {
     const config::Timeouts& timeouts = services_.generation->settings.timeouts;
-    const Micros patience = client.phase == Phase::fresh ? timeouts.head : timeouts.idle;
-    open = co_await http::await_request(client.connection, patience);
-    if (open) open = co_await serve_request(client);
+    open = co_await http::await_request(client.connection,
+                                        client.phase == Phase::fresh ? timeouts.head : timeouts.idle);
+    if (!open) break;
+    const http::Trouble trouble = co_await begin_request(client);
+    if (trouble == http::Trouble::closed) break;
+
+    Exchange& exchange = *client.exchange;
+    if (draining_) exchange.incoming().close_afterwards();
+    client.enter(Phase::serving);
+    co_await exchange.serve(trouble, client.peer);
+    exchange.conclude();
+    client.enter(Phase::finishing);
+    open = co_await exchange.incoming().finish();
+
+    client.enter(Phase::idle);
+    if (!exchange.is_bloated()) spare_exchanges_.give(std::move(client.exchange));
+    client.exchange.reset();
   }
 }
 
@@ -70,44 +85,32 @@ net::Task<bool> Worker::greet(Client& client, Entrance entrance) {
   const Micros timeout = services_.generation->settings.timeouts.head;
   net::Stream& stream = client.connection.stream;
   if (entrance.proxy_protocol) {
-    if (!services_.generation->policy.trusts(client.peer)) {
+    if (!services_.generation->policy.trusts(client.peer.address)) {
       static std::atomic_flag warned;
       if (!warned.test_and_set()) {
         spdlog::warn("closing a PROXY protocol connection from {}; add the load balancer to trusted_proxies",
-                     client.peer.text());
+                     client.peer.address.text());
       }
       co_return false;
     }
     const net::ProxyHeader header = co_await net::read_proxy_header(stream, timeout);
     if (header.state != net::ProxyHeader::State::complete) co_return false;
-    client.peer = header.source.value_or(client.peer);
+    client.peer.address = header.source.value_or(client.peer.address);
   }
   if (!entrance.tls) co_return true;
+  client.peer.tls = true;
   const std::string failure = co_await stream.handshake(entrance.tls->session(), timeout);
-  if (!failure.empty()) spdlog::debug("client {}: {}", client.peer.text(), failure);
+  if (!failure.empty()) spdlog::debug("client {}: {}", client.peer.address.text(), failure);
   co_return failure.empty();
 }
 
-net::Task<bool> Worker::serve_request(Client& client) {
+net::Task<http::Trouble> Worker::begin_request(Client& client) {
   client.exchange = spare_exchanges_.take();
   if (!client.exchange) client.exchange = std::make_unique<Exchange>(services_);
-  http::Incoming& incoming = client.exchange->incoming();
-  const config::Timeouts& configured = services_.generation->settings.timeouts;
-  const http::Incoming::Timeouts timeouts{configured.head, configured.body, configured.send};
-
   client.enter(Phase::reading);
-  const http::Trouble trouble = co_await incoming.read_head(client.connection, timeouts);
-  if (trouble == http::Trouble::closed) co_return false;
-  if (draining_) incoming.close_afterwards();
-  client.enter(Phase::serving);
-  co_await client.exchange->serve(trouble, client.peer, client.connection.stream.is_tls());
-  client.enter(Phase::finishing);
-  const bool open = co_await incoming.finish();
-
-  client.enter(Phase::idle);
-  if (client.exchange->is_bloated()) client.exchange.reset();
-  if (client.exchange) spare_exchanges_.give(std::move(client.exchange));
-  co_return open;
+  const config::Timeouts& timeouts = services_.generation->settings.timeouts;
+  return client.exchange->incoming().read_head(client.connection,
+                                               {timeouts.head, timeouts.body, timeouts.send});
 }
 
 net::Task<> Worker::keep_house() {

@@ -38,7 +38,7 @@ class Worker {
 
     Worker& worker;
     http::Connection connection;
-    Address peer;
+    Peer peer;
     Phase phase = Phase::fresh;
     Clock::time_point since;
     std::unique_ptr<Exchange> exchange;  ///< Only during a request.
@@ -46,7 +46,7 @@ class Worker {
 
   net::Task<> attend(net::Acceptor::Accepted accepted, std::size_t entrance);
   net::Task<bool> greet(Client& client, Entrance entrance);
-  net::Task<bool> serve_request(Client& client);
+  net::Task<http::Trouble> begin_request(Client& client);
   net::Task<> keep_house();
   void close_waiting(Phase phase, Micros longer_than);
   net::Task<> wind_up();

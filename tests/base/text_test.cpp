@@ -22,6 +22,19 @@ TEST(Text, JsonStringsHoldAnyBytes) {
   }
 }
 
+TEST(Text, IgnoresTheCaseOfLettersAndOfNothingElse) {
+  for (const std::size_t size : {1, 3, 4, 7, 8, 17}) {
+    for (int pair = 0; pair < 256 * 256; ++pair) {
+      std::string a(size, 'x');
+      std::string b(size, 'X');
+      const std::size_t at = pair % size;
+      a[at] = static_cast<char>(pair / 256);
+      b[at] = static_cast<char>(pair % 256);
+      ASSERT_EQ(iequals(a, b), to_lower(a[at]) == to_lower(b[at])) << size << " " << pair;
+    }
+  }
+}
+
 TEST(Text, PrintableDisarmsTerminalCodes) {
   EXPECT_EQ(printable("é\x1b[2J\r\n\xff"), "é\\x1b[2J\\x0d\\x0a\\xff");
 }

@@ -16,7 +16,8 @@ struct Field {
 
 using Fields = std::span<const Field>;
 
-constexpr std::optional<std::string_view> first_value(Fields fields, std::string_view name) {
+[[gnu::always_inline]] constexpr std::optional<std::string_view> first_value(Fields fields,
+                                                                             std::string_view name) {
   for (const Field& field : fields) {
     if (iequals(field.name, name)) return field.value;
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,11 +14,43 @@ constexpr char to_lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char
 
 std::string lowercase(std::string_view text);
 
-constexpr bool iequals(std::string_view a, std::string_view b) {
-  return a.size() == b.size() && std::ranges::equal(a, b, {}, to_lower, to_lower);
+namespace detail {
+
+/// Lowers the ASCII letters among a word's bytes, all at once.
+template <class Word>
+[[gnu::always_inline]] inline Word load_lowered(const char* bytes) {
+  constexpr Word each = static_cast<Word>(~Word{}) / 0xff;
+  Word word{};
+  std::memcpy(&word, bytes, sizeof word);
+  const Word low_bits = word & (0x7f * each);
+  const Word upper =
+      (low_bits + (0x80 - 'A') * each) & ~(low_bits + (0x7f - 'Z') * each) & ~word & (0x80 * each);
+  return word | upper >> 2;
 }
 
-constexpr bool istarts_with(std::string_view text, std::string_view prefix) {
+/// For texts of one size, which is at least that of a Word.
+template <class Word>
+[[gnu::always_inline]] inline bool same_words(std::string_view a, std::string_view b) {
+  const std::size_t last = b.size() - sizeof(Word);
+  for (std::size_t at = 0; at < last; at += sizeof(Word)) {
+    if (load_lowered<Word>(a.data() + at) != load_lowered<Word>(b.data() + at)) return false;
+  }
+  return load_lowered<Word>(a.data() + last) == load_lowered<Word>(b.data() + last);
+}
+
+}  // namespace detail
+
+/// Each field of each message meets a dozen names here, so with a constant `b` it folds to a few
+/// instructions.
+[[gnu::always_inline]] constexpr bool iequals(std::string_view a, std::string_view b) {
+  if (a.size() != b.size()) return false;
+  if (std::is_constant_evaluated() || b.size() < sizeof(std::uint32_t))
+    return std::ranges::equal(a, b, {}, to_lower, to_lower);
+  return b.size() < sizeof(std::uint64_t) ? detail::same_words<std::uint32_t>(a, b)
+                                          : detail::same_words<std::uint64_t>(a, b);
+}
+
+[[gnu::always_inline]] constexpr bool istarts_with(std::string_view text, std::string_view prefix) {
   return iequals(text.substr(0, prefix.size()), prefix);
 }
 

@@ -55,7 +55,8 @@ class Incoming {
   net::Task<bool> finish();
 
  private:
-  net::Task<> linger();
+  net::Task<bool> discard_body();
+  net::Task<bool> linger();
 
   Reader reader_{Kind::request};
   Writer writer_;

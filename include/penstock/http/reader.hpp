@@ -11,8 +11,23 @@ struct Connection {
   net::Buffer input;
 };
 
-/// Waits for more input, holding no memory that it does not need.
-net::Task<net::Transfer> receive(Connection& connection, Micros timeout);
+/// `co_await` waits for more input, holding no memory that it does not need, and gives the net::Transfer.
+/// That may have `would_block()`, as when half a TLS record has come.
+class Receive : public net::Wait {
+ public:
+  Receive(Connection& connection, Micros timeout)
+      : Wait(connection.stream.readable(timeout)), connection_(connection) {
+    connection.input.trim();
+  }
+
+  net::Transfer await_resume() const {
+    if (!Wait::await_resume()) return {0, std::make_error_code(std::errc::timed_out)};
+    return connection_.input.fill(connection_.stream);
+  }
+
+ private:
+  Connection& connection_;
+};
 
 enum class Trouble : std::uint8_t { none, malformed, timed_out, closed };
 
@@ -47,6 +62,9 @@ class Reader {
   Connection& connection() { return *connection_; }
 
  private:
+  std::optional<Trouble> take_head();
+  net::Task<Trouble> await_head(Micros timeout);
+
   Parser parser_;
   Connection* connection_ = nullptr;
   Micros silence_{};

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <fmt/format.h>
-
-#include <cstring>
+#include <concepts>
 
 #include "penstock/http/head.hpp"
 #include "penstock/net/stream.hpp"
@@ -20,14 +18,16 @@ class Writer {
   void status_line(int status, std::string_view reason) { text("HTTP/1.1 ", status, " ", reason, "\r\n"); }
 
   /// The value is the parts, text or whole numbers, joined. None may hold a line break.
-  template <class... Parts>
-  void field(std::string_view name, const Parts&... parts) {
+  template <class Name, class... Parts>
+  void field(const Name& name, const Parts&... parts) {
     text(name, ": ", parts..., "\r\n");
   }
   /// For a line that is written bit by bit.
   template <class... Parts>
   void text(const Parts&... parts) {
-    (append(parts), ...);
+    char* end = make_room((most_size(parts) + ...));
+    ((end = put(end, parts)), ...);
+    size_ = static_cast<std::size_t>(end - buffer_.data());
   }
   void date_field();
   /// With Framing::none, `length` may still describe a body that is not sent.
@@ -36,7 +36,7 @@ class Writer {
   /// Sends what is left of the head, then `piece` in the message's framing.
   net::Task<std::error_code> send(std::string_view piece, bool last);
 
-  [[nodiscard]] std::string_view unsent() const { return {buffer_.data(), buffer_.size()}; }
+  [[nodiscard]] std::string_view unsent() const { return {buffer_.data(), size_}; }
   [[nodiscard]] Framing framing() const { return framing_; }
   [[nodiscard]] Micros timeout() const { return timeout_; }
   net::Stream& stream() { return *stream_; }
@@ -55,17 +55,37 @@ class Writer {
   Progress progress;
 
  private:
-  void append(std::string_view part) {
-    const auto size = buffer_.size();
-    buffer_.resize(size + part.size());
-    part.copy(buffer_.data() + size, part.size());
-  }
-  void append(std::integral auto number) {
-    const fmt::format_int digits(number);
-    append(std::string_view(digits.data(), digits.size()));
-  }
+  static constexpr std::size_t most_digits = 20;
 
-  fmt::basic_memory_buffer<char, 512> buffer_;
+  template <class Part>
+  static std::size_t most_size(const Part& part) {
+    if constexpr (std::integral<Part>) {
+      return most_digits;
+    } else if constexpr (std::is_array_v<Part>) {
+      return sizeof part - 1;  // Of a literal, as a constant, so that its copy is a plain store.
+    } else {
+      return std::string_view(part).size();
+    }
+  }
+  template <class Part>
+  static char* put(char* at, const Part& part) {
+    if constexpr (std::integral<Part>) {
+      return std::to_chars(at, at + most_digits, part).ptr;
+    } else {
+      return std::copy_n(std::string_view(part).data(), most_size(part), at);
+    }
+  }
+  char* make_room(std::size_t size) {
+    if (size_ + size > buffer_.size()) [[unlikely]]
+      grow(size_ + size);
+    return buffer_.data() + size_;
+  }
+  void grow(std::size_t needed);
+  net::Task<std::error_code> send_rest(net::Parts parts, std::size_t body_bytes);
+
+  std::vector<char> buffer_;
+  std::size_t size_ = 0;
+
   net::Stream* stream_ = nullptr;
   Micros timeout_{};
   Framing framing_ = Framing::none;

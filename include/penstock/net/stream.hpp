@@ -30,6 +30,8 @@ struct Transfer {
   [[nodiscard]] bool would_block() const {
     return error.value() == EAGAIN && error == std::errc::operation_would_block;
   }
+  /// Nothing was read, and waiting again would not help.
+  [[nodiscard]] bool ended() const { return bytes == 0 && !would_block(); }
 };
 
 using Parts = std::array<std::string_view, 3>;

@@ -50,9 +50,17 @@ class [[nodiscard]] Task {
   };
 
   Task() = default;
-  Task(Task&& other) noexcept : handle_(std::exchange(other.handle_, {})) {}
+  /// A task that has ended already, and so needs no frame.
+  template <class... Value>
+  static Task ready(Value... value) {
+    Task task;
+    (task.ready_.return_value(std::move(value)), ...);
+    return task;
+  }
+  Task(Task&& other) noexcept : handle_(std::exchange(other.handle_, {})), ready_(std::move(other.ready_)) {}
   Task& operator=(Task other) noexcept {
     std::swap(handle_, other.handle_);
+    ready_ = std::move(other.ready_);
     return *this;
   }
   ~Task() {
@@ -63,6 +71,7 @@ class [[nodiscard]] Task {
 
   /// The result of a task that has ended. Throws what it threw.
   T result() {
+    if (!handle_) return ready_.take();
     if (handle_.promise().thrown) std::rethrow_exception(handle_.promise().thrown);
     return handle_.promise().take();
   }
@@ -70,7 +79,7 @@ class [[nodiscard]] Task {
   auto operator co_await() noexcept {
     struct Awaiter {
       Task* task;
-      [[nodiscard]] bool await_ready() const noexcept { return task->handle_.done(); }
+      [[nodiscard]] bool await_ready() const noexcept { return !task->running(); }
       void await_suspend(std::coroutine_handle<> waiter) noexcept {
         task->handle_.promise().awaiting = waiter;
       }
@@ -83,6 +92,7 @@ class [[nodiscard]] Task {
   using Handle = std::coroutine_handle<promise_type>;
   explicit Task(Handle handle) : handle_(handle) {}
   Handle handle_;
+  [[no_unique_address]] detail::Returns<T> ready_;
 };
 
 }  // namespace penstock::net
