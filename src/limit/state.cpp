@@ -96,11 +96,13 @@ std::int64_t used(const State& state) {
   return std::visit([](const auto& held) { return held.used; }, state);
 }
 
-void settle(State& state, const Charge& charge, std::int64_t final_cost, Time now) {
+std::int64_t kept_of(Shape shape, std::int64_t final_cost) {
+  return shape == Shape::slots || shape == Shape::ban ? 0
+                                                      : std::clamp<std::int64_t>(final_cost, 0, max_count);
+}
+
+void settle(State& state, const Charge& charge, std::int64_t kept, Time now) {
   const std::int64_t charged = amount_of(charge);
-  // A slot, and what a ban holds as unsettled, are given back whatever the request came to.
-  const bool borrowed = std::holds_alternative<Slots>(state) || std::holds_alternative<Ban>(state);
-  const std::int64_t kept = borrowed ? 0 : std::clamp<std::int64_t>(final_cost, 0, max_count);
   if (kept >= charged) return spend(state, *charge.rule, kept - charged, now);
   std::visit([&](auto& held) { held.refund(*charge.rule, charge.receipt, charged, charged - kept); }, state);
 }

@@ -193,7 +193,7 @@ void Table::settle(const Charge& charge, std::int64_t final_cost, Time now) {
   if (!charge.verdict.allowed) return;  // A shadow limit that would have refused was not charged.
   Shards::Work work(*shards_, {&charge, 1}, now);
   for (auto& step : work.open()) {
-    limit::settle(step.state(), charge, final_cost, now);
+    limit::settle(step.state(), charge, kept_of(step.shape, final_cost), now);
     step.changed = step.entry != nullptr || used(step.state()) > 0;
   }
   work.keep_changes();

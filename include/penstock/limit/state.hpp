@@ -153,13 +153,17 @@ inline std::int64_t amount_of(const Charge& charge) {
   return charge.rule->algorithm == Algorithm::in_flight ? 1 : charge.cost;
 }
 
+/// What stays charged once a request has come to `final_cost`. A slot is given back whatever that is, and so
+/// is what a ban holds as unsettled.
+std::int64_t kept_of(Shape shape, std::int64_t final_cost);
+
 State fresh_state(Shape shape);
 bool advance(State& state, const Rule& rule, Time now);
 std::int64_t room(const State& state, const Rule& rule, Time now);
 void spend(State& state, const Rule& rule, std::int64_t amount, Time now);
 std::int64_t used(const State& state);
-/// Ends a charge at its final cost.
-void settle(State& state, const Charge& charge, std::int64_t final_cost, Time now);
+/// Refunds or overdraws, so that `kept` stays of the charge.
+void settle(State& state, const Charge& charge, std::int64_t kept, Time now);
 
 /// Fills in the charge's verdict, and its receipt if it was `spent`, from the state after the decision.
 void judge(Charge& charge, const State& state, bool spent, Time now);

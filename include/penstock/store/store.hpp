@@ -100,6 +100,7 @@ class Store {
  private:
   class Remote;
   Shared::Parts& shared_;
+  net::Task<> watcher_;
   std::unique_ptr<Remote> remote_;  ///< Null in memory.
 };
 

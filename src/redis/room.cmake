@@ -1,0 +1,1 @@
+penstock_room(redis penstock_net PkgConfig::hiredis fmt::fmt)
