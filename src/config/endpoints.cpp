@@ -75,16 +75,11 @@ std::vector<RedisServer> read_redis_servers(const Item& list, std::uint16_t defa
   return servers;
 }
 
-Certificate read_certificate(const Item& item, Draft& draft) {
-  return {draft.file(item.require("cert", "cert.pem")).value_or(""),
-          draft.file(item.require("key", "key.pem")).value_or("")};
-}
-
 TlsOptions read_tls(const Item& item, Draft& draft) {
   TlsOptions tls;
   if (!item.section({"verify", "ca", "server_name", "cert", "key"})) return tls;
   assign(tls.verify, item["verify"].boolean());
-  assign(tls.ca, draft.file(item["ca"]));
+  assign(tls.ca, read_authority(item["ca"], draft));
   assign(tls.server_name, item["server_name"].text());
   if (item["cert"] || item["key"]) tls.client = read_certificate(item, draft);
   return tls;

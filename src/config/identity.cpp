@@ -51,7 +51,7 @@ void read_jwt(const Item& item, Draft& draft, policy::UserSource& source) {
       !istarts_with(options.jwks_url, "http://")) {
     item["jwks_url"].fault("this is not a URL; write https://HOST/.well-known/jwks.json");
   }
-  assign(options.jwks_ca, draft.file(item["jwks_ca"]));
+  assign(options.jwks_ca, read_authority(item["jwks_ca"], draft));
   assign(options.jwks_refresh, item["jwks_refresh"].duration(std::chrono::milliseconds(100)));
   assign(options.issuer, item["issuer"].text());
   for (const Item& audience : item["audience"].list())

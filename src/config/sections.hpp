@@ -31,6 +31,11 @@ struct Draft {
 /// Throws std::invalid_argument.
 std::string read_file(const std::string& path);
 
+/// The path of a PEM file of certificates to trust.
+std::optional<std::string> read_authority(const Item& item, Draft& draft);
+/// The `cert` and `key` of `item`, which must belong together.
+Certificate read_certificate(const Item& item, Draft& draft);
+
 void read_settings(const Item& root, Draft& draft);
 void read_listeners(const Item& listen, Draft& draft);
 std::optional<HostPort> read_listen_address(const Item& item, std::string_view default_host);

@@ -94,12 +94,14 @@ void Assessor::Scratch::assess() {
   out->step = Step::admit;
   out->route = &definition->no_route;
   out->handling = {definition->upstream, Priority::normal, &definition->refusal};
-  out->preflight = definition->cors && is_preflight(*request);
+
   out->ticket.charges.clear();
   out->ticket.outcome = limit::Outcome::admitted;
   out->ticket.now = request->now;
   out->ticket.delay = out->ticket.wait = {};
   reader.start(*request, definition->max_body, *out);
+  // No browser overrides a preflight's method, and that would give a real request a second allowance.
+  out->preflight = definition->cors && is_preflight(*request) && !reader.method_override();
 
   find_client();
   identity = finder.find(*policy, *request, out->client, reader, trace);
