@@ -1,0 +1,133 @@
+"""check, explain and limits, and the flags that stand in for a file."""
+
+import os
+import re
+
+import pytest
+from harness import run_penstock
+from harness.proxy import ROOT
+
+FULL = ROOT / "config/full.yaml"
+SECRETS = {"ADMIN_TOKEN": "admin", "JWT_SECRET": "secret"}
+
+
+@pytest.fixture
+def written(tmp_path):
+    def write(text):
+        (tmp_path / "f.yaml").write_text(text)
+        return tmp_path / "f.yaml"
+    return write
+
+
+def explain(*arguments):
+    result = run_penstock("explain", "-c", FULL, *arguments, env=SECRETS)
+    assert (result.returncode, result.stderr) == (0, "")
+    return [re.sub(r"  +", " | ", line.strip()) for line in result.stdout.splitlines()]
+
+
+def table(path):
+    result = run_penstock("limits", "-c", path, env=SECRETS)
+    assert result.returncode == 0, result.stderr
+    lines = result.stdout.splitlines()
+    rows = [[cell.strip() for cell in re.split(r"(?<!\\)\|", line)[1:-1]] for line in lines]
+    assert {len(row) for row in rows} == {len(rows[0])}
+    return rows
+
+
+@pytest.mark.parametrize("command", ["check", "run", "limits"])
+def test_every_fault_is_reported_with_its_place(written, command):
+    path = written("upstream: http://backend\nlimits:\n  per-ip: {rate: 100, brust: 5}\nalways: [per_ip]\n")
+    result = run_penstock(command, "-c", path)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert result.stderr.replace(str(path), "f").splitlines() == [
+        'f:3:3: nothing uses the limit "per-ip"; list it under always or in a route\'s limits, or remove it',
+        'f:3:18: "100" is not N/PERIOD; write a rate such as 10/s, 100/min or 5/15min',
+        'f:3:23: unknown key "brust"; did you mean "burst"?',
+        'f:4:10: no limit is named "per_ip"; did you mean "per-ip"?']
+
+
+def test_a_missing_file_and_a_bad_flag_are_named(tmp_path):
+    missing = run_penstock("check", "-c", tmp_path / "none.yaml")
+    assert missing.returncode == 2 and "none.yaml" in missing.stderr and "No such file" in missing.stderr
+    flag = run_penstock("check", "--upstream", "http://backend", env={"PENSTOCK_RATE": "often"})
+    assert flag.returncode == 2 and flag.stderr.startswith('--rate: "often"')
+
+
+def test_check_reads_certificates_beside_the_file(written, authority, tmp_path):
+    one, other = authority.issue(), authority.issue()
+    listener = "upstream: http://backend\nlisten:\n  address: ':8443'\n  tls:\n    cert: {}\n    key: {}\n"
+    cert = os.path.relpath(one.cert, tmp_path)
+    assert run_penstock("check", "-c", written(listener.format(cert, one.key)), cwd="/usr").returncode == 0
+    result = run_penstock("check", "-c", written(listener.format(cert, other.key)))
+    assert result.returncode == 2 and re.search(r"f.yaml:6:10: \S+ is not the key of", result.stderr)
+
+
+def test_flags_alone_serve_one_limit_by_address(start_proxy, backend):
+    proxy = start_proxy(None, args=["--upstream", backend.url, "--rate", "2 per hour",
+                                    "--trusted-proxies", "127.0.0.1,10.0.0.0/8"])
+    assert proxy.statuses(3) == [200, 200, 429]
+    assert proxy.get("/", {"X-Forwarded-For": "192.0.2.7"}).status == 200
+
+
+def test_explain_gives_the_identity_route_and_limits_with_reasons():
+    lines = explain("POST", "https://api.example.com/projects/7/export?x=1", "-H", "X-API-Key: k-2",
+                    "-H", "X-Forwarded-For: 198.51.100.7", "--ip", "10.0.0.1")
+    assert set(lines) >= {
+        "Client | 198.51.100.7 (from X-Forwarded-For, sent by the trusted proxy 10.0.0.1)",
+        "Consumer | partner (found by its API key)",
+        "Plan | pro (the consumer's)",
+        "Route | POST /projects/{project}/export",
+        "steady | 1000/s, burst 2000; by consumer; cost 5; the consumer's own numbers",
+        "exports | 2 at a time; by consumer + path.project; cost 1",
+        "GET /health | no: the path differs",
+        "POST,PUT,DELETE /* | matches, and continues"}
+    assert not any("k-2" in line for line in lines)
+
+
+@pytest.mark.parametrize("arguments, line", [
+    (["GET", "/health"], "GET /health | matches, and skips steady, monthly"),
+    (["GET", "/health.json"], "steady | 60/h; by ip (no consumer); cost 1"),
+    (["GET", "/login"], "POST /login | no: the method differs"),
+    (["GET", "/", "--ip", "192.0.2.5"], "monthly | unlimited"),
+    (["GET", "/search"], "Upstream | search (priority low)"),
+    (["POST", "/chat"], "POST /chat | no: its condition on body.model does not hold"),
+    (["POST", "/chat", "-d", '{"model": "xl"}'], "Route | POST /chat"),
+    (["GET", "/a/..%2Fb"],
+     "Rejected | with 400, before any limit. Servers disagree on what this path means."),
+    (["GET", "/%1b[2J"], r"Routes tried for GET /\x1b[2j"),
+])
+def test_explain_says(arguments, line):
+    assert line in explain(*arguments)
+
+
+@pytest.mark.parametrize("option", [["--ip", "nowhere"], ["-H", "no colon"]])
+def test_explain_refuses_a_bad_option(option):
+    result = run_penstock("explain", "-c", FULL, "GET", "/", *option, env=SECRETS)
+    assert result.returncode == 2 and result.stderr.startswith(option[0])
+
+
+def test_limits_has_a_column_for_each_plan_and_names_no_consumer():
+    rows = table(FULL)
+    assert rows[0] == ["Endpoint", "Limit", "Counted per", "Cost", "free", "anonymous", "pro", "internal"]
+    assert ["`POST /projects/{project}/export`", "steady", "client", "5",
+            "10/s, burst 50", "60/h", "100/s, burst 500", "unlimited"] in rows
+    assert [row[1] for row in rows if row[0] == "`POST /login`"] == [
+        "steady", "monthly", "writes", "login-ip", "login-account", "login-guess"]
+    assert [row[1] for row in rows if row[0] == "`GET /health`"] == ["none"]
+    assert not re.search("acme|partner|office|1000/s|trial", str(rows))
+
+
+def test_limits_keeps_private_routes_and_values_out(written):
+    rows = table(written("""
+upstream: http://backend
+consumers: {acme: {ips: [192.0.2.7]}}
+limits: {all: {rate: 5/s}}
+always: [all]
+routes:
+  - {match: /*, when: {consumer: acme}, skip: [all]}
+  - {match: GET|PUT /a, when: {header.X-Pass: hunter2}, cost: 2}
+  - {match: /*}
+"""))
+    assert rows[2:] == [
+        [r"`GET\|PUT /a` with `header.X-Pass` set to certain values", "all", "IP address", "2", "5/s"],
+        ["`/*`", "all", "IP address", "1", "5/s"]]
