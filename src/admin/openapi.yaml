@@ -293,10 +293,11 @@ components:
           type: array
           items:
             type: object
-            required: [name, by, shadow, rate]
+            required: [name, by, numbers, shadow, rate]
             properties:
               name: {type: string}
               by: {type: array, items: {type: string}}
+              numbers: {type: string, description: "The limit's own, before any plan's."}
               shadow: {type: boolean}
               rate: {$ref: "#/components/schemas/Flow"}
         routes:

@@ -7,6 +7,8 @@
 #include <climits>
 #include <cmath>
 
+#include "penstock/config/units.hpp"
+
 namespace penstock::admin {
 namespace {
 
@@ -78,6 +80,7 @@ json::array limits_json(const policy::Policy& policy, std::map<std::string, Flow
     return json::object{
         {"name", limit.name},
         {"by", array_of(limit.by, [](const policy::Part& part) { return text(part.text()); })},
+        {"numbers", config::numbers_text(limit.rule.get())},
         {"shadow", limit.rule->shadow},
         {"rate", flow_json(rate.admitted, rate.refused + rate.shadow_refused)}};
   });

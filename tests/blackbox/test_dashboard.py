@@ -12,7 +12,7 @@ from harness import wait_until
 MARKUP = "<img src=x onerror=document.title=1>"
 POLICY = {
     "identity": {"api_key": {"header": "X-API-Key", "unlisted": "by_ip"}},
-    "consumers": {"acme": {"api_keys": ["key-of-acme"]}},
+    "consumers": {"acme": {"api_keys": ["key-of-acme"]}, MARKUP: {"api_keys": ["key-of-markup"]}},
     "limits": {
         "steady": {"by": "consumer", "rate": "2/h"},
         "named": {"by": ["query.name", "ip"], "rate": "1/h"},
@@ -98,8 +98,13 @@ def test_it_follows_traffic_and_resets_the_client_refused_most(start_proxy, open
 def test_a_client_named_with_html_stays_text(start_proxy, open_page):
     proxy = start_proxy(POLICY, admin=True)
     assert proxy.statuses(2, f"/named?name={quote(MARKUP)}") == [200, 429]
+    assert proxy.statuses(4, "/%3Cb%3Eorders", {"X-API-Key": "key-of-markup"}) == [200, 200, 429, 429]
     page = open_page(proxy)
-    page.wait_for("#refused-clients", "named")
+    page.wait_for("#refused-clients", MARKUP)
+    page.wait_for("#refused-clients", "steady\t2")
+    page.find("#refused-clients button").click()
+    page.wait_for("#usage-client", f"{MARKUP} on steady")
+
     Select(page.find("#lookup-limit")).select_by_value("named")
     name, address = page.driver.find_elements(By.CSS_SELECTOR, "#lookup-keys input")
     name.send_keys(MARKUP)

@@ -8,10 +8,11 @@ import signal
 import subprocess
 import time
 
+import jwt
 import pytest
 import yaml
 
-from harness import Backend, free_port, wait_until
+from harness import Backend, Proxy, Reply, free_port, wait_until
 from harness.proxy import ROOT
 from operator_tools import access_lines, code_blocks, metric, one_limit, reload, scrape, wait_for_metric
 
@@ -144,6 +145,48 @@ def test_the_access_log_says_which_limit_refused_whom(logging_proxy, log_path):
     assert all(f"`{name}`" in MANUAL for name in first)
     usage = logging_proxy.admin("GET", f"/api/usage?limit=few&digest={third['clients']['few']}")
     assert usage.json()["remaining"] == 0
+
+
+def test_the_full_example_runs_whole_and_shows_no_secret(start_proxy, backend, redis_server):
+    secret, admin_port = "secret-that-signs-the-tokens-0123456789", free_port()
+    token = jwt.encode({"sub": "user-of-the-token", "plan": "pro", "exp": time.time() + 600}, secret)
+    text = re.sub(r"http://(api:3000|s\d:80)", backend.url, (ROOT / "config/full.yaml").read_text())
+    text = text.replace(f', "{backend.url}"', "").replace("[k-1,", "[key-of-acme,")
+    text = text.replace("timeout: 250ms", "timeout: 10s")
+    redis_server.client.config_set("requirepass", "password-of-redis")
+    port = free_port()
+    proxy = start_proxy(text, port=port, env={
+        "JWT_SECRET": secret, "ADMIN_TOKEN": Proxy.ADMIN_TOKEN, "PENSTOCK_LOG_LEVEL": "debug",
+        "REDIS_URL": f"redis://:password-of-redis@{redis_server.address}",
+        "PENSTOCK_LISTEN": f"127.0.0.1:{port}", "PENSTOCK_ADMIN_LISTEN": f"127.0.0.1:{admin_port}"})
+    proxy.admin_port = admin_port
+    backend.handler = lambda request: Reply(401 if request.target == "/login" else 200,
+                                            body={"usage": {"total_tokens": 7}})
+
+    for fields in ({"X-API-Key": "key-of-acme"}, {"X-API-Key": "invented-key"},
+                   {"Authorization": f"Bearer {token}"}, {"Authorization": f"Bearer {token[:-4]}AAAA"}):
+        assert proxy.get("/health", fields).status == 200
+        assert proxy.get("/search/a?api_key=key-in-a-query", fields).status == 200
+        assert proxy.post("/projects/7/export", fields).status == 200
+        assert proxy.post("/chat", fields, {"model": "large"}).status == 200
+    login = {"username": "name-in-a-body", "password": "password-in-a-body"}
+    assert [proxy.post("/login", body=login).status for _ in range(6)] == [401] * 5 + [429]
+    usage = "/api/usage?limit=login-guess&key=name-in-a-body&key=127.0.0.1"
+    assert proxy.admin("DELETE", usage).status == 204
+    assert proxy.post("/login", body=login).status == 401
+    assert proxy.admin("PUT", "/api/consumers/new", {"api_keys": ["key-from-the-api"]}).status == 200
+    reload(proxy, None)
+
+    wait_for_metric(proxy, "requests_total", 23)
+    assert metric(proxy, "store_fallbacks_total") == 0
+    for limit in yaml.safe_load(text)["limits"]:
+        assert metric(proxy, "decisions_total", limit=limit, outcome="admitted") > 0, limit
+    shown = scrape(proxy) + proxy.admin("GET", "/api/overview").text
+    proxy.stop()
+    assert proxy.log.count('{"time":') == 23
+    for hidden in (secret, *token.split(".")[1:], "user-of-the-token", Proxy.ADMIN_TOKEN, "password-of-redis",
+                   "key-of-acme", "invented-key", "key-in-a-query", "key-from-the-api", *login.values()):
+        assert hidden not in shown + proxy.log
 
 
 def test_a_clients_text_stays_text_in_the_access_log(logging_proxy, log_path):

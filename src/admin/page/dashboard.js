@@ -54,7 +54,7 @@ function rateCells(item, name, note) {
   const bar = element("span", tone);
   bar.style.width = `${100 * share(item.rate)}%`;
   return [
-    element("td", "", name, element("small", item.shadow ? "shadow" : "", note)),
+    element("td", "", element("span", "name", name), element("small", item.shadow ? "shadow" : "", note)),
     element("td", "number", number(item.rate.admitted)),
     element("td", `number ${item.rate.refused ? tone : ""}`, number(item.rate.refused)),
     element("td", "", element("span", "bar", bar), element("span", "share", percent(share(item.rate)))),
@@ -81,7 +81,7 @@ function clientCells(client) {
     showUsage({name, query: new URLSearchParams(query)});
   };
   return [
-    element("td", "", name, element("small", "", note)),
+    element("td", "", element("span", "name", name), element("small", "", note)),
     element("td", "", client.limit),
     element("td", "number", number(client.refusals)),
     element("td", "", button),
@@ -188,7 +188,7 @@ function show(overview) {
   showTiles(overview);
   showChart(overview.history);
   fillTable("limits", limits, "No limit is configured.", (limit) =>
-    rateCells(limit, limit.name, `${limit.shadow ? "shadow, " : ""}by ${limit.by.join(" + ")}`));
+    rateCells(limit, limit.name, `${limit.shadow ? "shadow, " : ""}${limit.numbers} by ${limit.by.join(" + ")}`));
   fillTable("routes", overview.routes, "No request yet.", (route) =>
     rateCells(route, route.name || "(no route matched)", ""));
   fillTable("refused-clients", overview.refused_clients, "Nobody was refused.", clientCells);
