@@ -181,8 +181,7 @@ def test_a_consumer_reaches_every_instance_and_outlives_reloads_and_restarts(sta
     digest = hashlib.sha256(b"new-key-of-acme").hexdigest()
     assert stored == {"plan": "pro", "api_keys": [f"sha256:{digest}"]}
     assert first.statuses(4, headers={"X-API-Key": "new-key-of-acme"}) == [200, 200, 200, 429]
-    time.sleep(1)
-    assert capacity(second, "new-key-of-acme") == 5
+    wait_until(lambda: capacity(second, "new-key-of-acme") == 5)
     assert capacity(second, "key-of-acme") == 2
     assert call(second, "GET", "/api/consumers/acme").json() == stored
 
@@ -202,7 +201,7 @@ def test_a_consumer_reaches_every_instance_and_outlives_reloads_and_restarts(sta
 
 def test_a_plans_numbers_override_the_files_until_deleted(start_instance):
     first, second = start_instance(), start_instance()
-    plan = {"limits": {"steady": {"rate": "200/day"}}}
+    plan = {"limits": {"steady": {"rate": "200/min"}}}
     assert call(first, "PUT", "/api/plans/free", plan).status == 200
     assert capacity(first) == 200
     wait_until(lambda: capacity(second) == 200)
