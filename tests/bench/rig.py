@@ -62,6 +62,7 @@ class Rig(contextlib.ExitStack):
 
     def __init__(self, options):
         super().__init__()
+        self._owner = self
         self.options = options
         self.seconds = options.seconds
         self.rounds = 1 if options.quick else options.rounds
@@ -94,19 +95,16 @@ class Rig(contextlib.ExitStack):
         finally:
             os.sched_setaffinity(0, CPUS[-1:])
         started.stores = []
-        self.callback(self._close_quietly, started)
+        self._owner.callback(self._close_quietly, started)
         return started
 
     @contextlib.contextmanager
     def scope(self):
         """Stops what was started inside it."""
-        outer = self.pop_all()
-        try:
+        outer = self._owner
+        with contextlib.ExitStack() as self._owner:
+            self._owner.callback(setattr, self, "_owner", outer)
             yield
-        finally:
-            inner = self.pop_all()
-            self.push(outer)
-            inner.close()
 
     def penstock(self, config=None, redis=True, limit=NEVER_REFUSES, **options):
         """With `limit` on every request, unless `config` has its own, and a Redis of its own."""
