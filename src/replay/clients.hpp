@@ -1,6 +1,7 @@
 #pragma once
 
-#include <cstring>
+#include <boost/endian/conversion.hpp>
+
 #include <string>
 
 #include "numbering.hpp"
@@ -8,42 +9,41 @@
 
 namespace penstock::replay {
 
+/// An IPv6 /64 as a number. IPv4 addresses and names take the multicast range, from which no request comes.
+using ClientId = std::uint64_t;
+
 /// Clients as a report shows them: by name if they have one, else by address, and IPv6 by /64.
 class Clients {
  public:
-  std::uint32_t number(const Address& address, std::string_view name) {
-    if (name.empty()) return addresses_.number(address.is_v4() ? address : address.masked(64));
-    // No masked address looks like this.
-    Address named{.bytes = {named_mark}};
-    named.bytes.back() = named_mark;
-    const std::uint32_t index = names_.number(name);
-    std::memcpy(&named.bytes[1], &index, sizeof index);
-    return addresses_.number(named);
-  }
-
-  /// Empty for a client that is known by its address.
-  [[nodiscard]] std::string_view given_name(std::uint32_t number) const {
-    const Address& address = addresses_[number];
-    if (address.is_v4() || address.bytes.back() != named_mark) return {};
-    std::uint32_t index = 0;
-    std::memcpy(&index, &address.bytes[1], sizeof index);
-    return names_[index];
-  }
-
-  [[nodiscard]] std::string name(std::uint32_t number) const {
-    if (const auto given = given_name(number); !given.empty()) return std::string(given);
-    return addresses_[number].text() + (addresses_[number].is_v4() ? "" : "/64");
+  ClientId identify(const Address& address, std::string_view name) {
+    if (!name.empty()) return named | names_.number(name);
+    if (address.is_v4()) return version_4 | boost::endian::load_big_u32(&address.bytes[12]);
+    const ClientId network = boost::endian::load_big_u64(address.bytes.data());
+    return network < version_4 ? network : identify(address, address.masked(64).text() + "/64");
   }
 
   /// For a client with a name, one that stands in for it.
-  [[nodiscard]] const Address& address(std::uint32_t number) const { return addresses_[number]; }
-  [[nodiscard]] std::uint32_t size() const { return addresses_.size(); }
-  void close() { addresses_.close(); }
+  static Address address(ClientId client) {
+    Address address;
+    boost::endian::store_big_u64(address.bytes.data(), client);
+    return client >= version_4 && client < named ? Address::from_v4(std::span(address.bytes).subspan<4, 4>())
+                                                 : address;
+  }
+
+  /// Empty for a client that is known by its address.
+  [[nodiscard]] std::string_view given_name(ClientId client) const {
+    return client >= named ? names_[static_cast<std::uint32_t>(client)] : std::string_view();
+  }
+
+  [[nodiscard]] std::string name(ClientId client) const {
+    if (client >= named) return std::string(given_name(client));
+    return address(client).text() + (client >= version_4 ? "" : "/64");
+  }
 
  private:
-  static constexpr std::uint8_t named_mark = 0xff;
+  static constexpr ClientId version_4 = 0xff00'0000'0000'0000;
+  static constexpr ClientId named = 0xff01'0000'0000'0000;
 
-  Numbering<Address> addresses_;
   Numbering<std::string> names_;
 };
 

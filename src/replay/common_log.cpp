@@ -133,7 +133,7 @@ std::optional<int> response_status(std::int64_t logged) {
 Flaw CommonLogParser::parse(std::string_view line, Entry& entry) {
   const auto open = line.find(" [");
   const auto close = line.find(']', open);
-  if (close == npos) return "not in the common, combined or JSON format";
+  if (close == npos) return "neither the common or combined format nor one JSON object a line";
   if (const auto stamp = line.substr(open + 2, close - open - 2); stamp != stamp_) {
     stamp_ = stamp;
     stamp_time_ = parse_timestamp(stamp);

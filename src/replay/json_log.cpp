@@ -12,7 +12,7 @@ namespace {
 namespace json = boost::json;
 
 std::string_view text_of(const json::value& value) {
-  return value.is_string() ? std::string_view(value.get_string()) : std::string_view();
+  return value.is_string() ? trim(value.get_string()) : std::string_view();
 }
 
 /// Also from a string, which is how nginx writes every variable.
@@ -41,7 +41,7 @@ Fields fields_of(const json::value& value, std::vector<Field>& fields) {
     const auto* list = member.value().if_array();
     for (const json::value& item :
          list ? std::span(list->data(), list->size()) : std::span(&member.value(), 1)) {
-      if (item.is_string()) fields.push_back({member.key(), trim(text_of(item))});
+      if (item.is_string()) fields.push_back({member.key(), text_of(item)});
     }
   }
   return fields;
@@ -52,7 +52,7 @@ Fields fields_of(const json::value& value, std::vector<Field>& fields) {
 struct JsonLogParser::Scratch {
   std::array<unsigned char, 8192> buffer{};
   json::monotonic_resource memory{buffer.data(), buffer.size()};
-  json::parser parser;
+  json::parser parser{{}, {.allow_trailing_commas = true}};
   std::optional<json::value> document;
   std::vector<Field> headers;
   std::vector<Field> digests;
@@ -83,7 +83,7 @@ Flaw JsonLogParser::parse(std::string_view line, Entry& entry) {
   const auto time = time_of(member("time"));
   if (!time) return "no \"time\" in Unix seconds, or in RFC 3339 with a zone";
   entry.time = *time;
-  const auto peer = parse_peer(trim(text_of(member("ip"))));
+  const auto peer = parse_peer(text_of(member("ip")));
   if (!peer) return "no address in \"ip\"";
   entry.peer = *peer;
 

@@ -30,7 +30,7 @@ std::uint64_t total_size(std::span<const std::string> paths) {
 std::string_view without_padding(std::string_view line) {
   // Files that were joined have a byte order mark in the middle, and copytruncate leaves NULs in front.
   if (line.starts_with("\xef\xbb\xbf")) line.remove_prefix(3);
-  const auto is_blank = [](unsigned char c) { return c <= ' '; };
+  const auto is_blank = [](char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\0'; };
   while (!line.empty() && is_blank(line.front())) line.remove_prefix(1);
   while (!line.empty() && is_blank(line.back())) line.remove_suffix(1);
   return line;

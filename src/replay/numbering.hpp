@@ -12,12 +12,13 @@ namespace penstock::replay {
 /// Hashes text, and values without padding by their bytes.
 struct BytesHash {
   using is_transparent = void;
-  using is_avalanching = void;
 
   template <class Value>
   std::size_t operator()(const Value& value) const {
     if constexpr (std::is_convertible_v<Value, std::string_view>) {
       return std::hash<std::string_view>{}(value);
+    } else if constexpr (std::is_integral_v<Value>) {
+      return value;  // The map mixes it.
     } else {
       static_assert(std::has_unique_object_representations_v<Value>);
       return (*this)(std::string_view(reinterpret_cast<const char*>(&value), sizeof value));
@@ -47,8 +48,6 @@ class Numbering {
 
   const Value& operator[](std::uint32_t number) const { return values_[number]; }
   [[nodiscard]] std::uint32_t size() const { return static_cast<std::uint32_t>(values_.size()); }
-  /// Frees what only number() needs.
-  void close() { decltype(numbers_)().swap(numbers_); }
 
  private:
   HashMap<Value, std::uint32_t> numbers_;

@@ -70,6 +70,13 @@ std::vector<Visit> visits_to(const Endpoint* endpoint, std::span<const Visit> vi
   return own;
 }
 
+/// Not the front page, not a probe, and not a pattern that starts with an id and so would catch other pages.
+bool may_be_tightened(const Endpoint& endpoint) {
+  return !endpoint.segments.empty() && endpoint.segments.front() != "{}" &&
+         !list_contains("health,healthz,healthcheck,livez,ready,readyz,ping,metrics",
+                        endpoint.segments.back());
+}
+
 void make_names_unique(std::vector<Proposal>& proposals) {
   Numbering<std::string> taken;
   for (Proposal& proposal : proposals) {
@@ -117,9 +124,7 @@ std::vector<Proposal> propose(std::span<const Visit> visits, Micros length,
     if (endpoint->is_login()) {
       if (++logins <= most_logins)
         proposals.push_back(for_guessing(*endpoint, visits_to(endpoint, visits, grouping)));
-    } else if (endpoint->requests * 100 >= visits.size() * busy_percent && !endpoint->segments.empty() &&
-               endpoint->segments.front() != "{}") {
-      // A pattern that starts with an id would catch other pages too, and `/` is every visitor's first.
+    } else if (endpoint->requests * 100 >= visits.size() * busy_percent && may_be_tightened(*endpoint)) {
       Proposal own{.name = endpoint->name(),
                    .purpose = endpoint->match() + " is busy, and its clients need less than per-ip allows.",
                    .endpoint = endpoint};

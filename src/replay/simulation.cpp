@@ -20,13 +20,13 @@ class Limiter {
  public:
   Limiter(const policy::Policy& policy, std::size_t max_keys) : policy_(policy), table_(max_keys) {}
 
-  void decide(const Event& event, limit::Ticket& ticket) {
+  void decide(const Event& event, Micros duration, limit::Ticket& ticket) {
     for (; !running_.empty() && running_.top().ends <= event.time; running_.pop()) {
       table_.settle(running_.top().charge, running_.top().final_cost, running_.top().ends);
     }
     table_.admit(ticket, event.time);
     if (ticket.outcome != limit::Outcome::admitted) return;
-    const Time ends = event.time + std::max(Tape::duration_of(event), ticket.delay);
+    const Time ends = event.time + std::max(duration, ticket.delay);
     const auto status = event.status != 0 ? std::optional<int>(event.status) : std::nullopt;
     for (const limit::Charge& charge : ticket.charges) {
       if (!charge.verdict.allowed || !needs_settling(charge)) continue;
@@ -112,7 +112,7 @@ struct Simulation::State {
   /// Redis has no `max_keys`, so then nothing may be forgotten.
   [[nodiscard]] std::size_t max_keys() const {
     if (settings.store.kind == config::Store::Kind::memory) return settings.max_keys;
-    return std::max(settings.max_keys, 2 * tape.digests() * policy.limits().size());
+    return std::max(settings.max_keys, 2 * tape.length());
   }
 
   const config::Settings& settings;
@@ -154,8 +154,8 @@ Report Simulation::run(Reading reading, const Options& options) && {
   std::string decision;
   std::uint64_t done = 0;
   for (const Event& event : tape.events()) {
-    tape.load(event, ticket);
-    limiter.decide(event, ticket);
+    const Micros duration = tape.load(event, ticket);
+    limiter.decide(event, duration, ticket);
     tally.count(event, ticket);
     if (options.peaks) peaks.observe(ticket, event.time);
     if (options.on_decision) {

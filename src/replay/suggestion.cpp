@@ -121,6 +121,7 @@ std::string endpoints_comment(const Endpoints::Grouping& grouping, std::uint64_t
 struct Suggestion::Traffic {
   std::vector<Visit> visits;
   Clients clients;
+  Numbering<ClientId> client_numbers;
   Endpoints endpoints;
   std::set<Cidr> proxies;
 
@@ -159,11 +160,12 @@ struct Suggestion::Traffic {
     Simulation simulation(config);
     std::uint32_t line = 0;
     for (const Visit& visit : visits) {
+      const ClientId client = client_numbers[visit.client];
       const Endpoints::Example& example = endpoints.example(visit.shape);
       simulation.add({.line = ++line,
                       .time = visit.time,
-                      .peer = clients.address(visit.client),
-                      .peer_name = clients.given_name(visit.client),
+                      .peer = Clients::address(client),
+                      .peer_name = clients.given_name(client),
                       .method = example.method,
                       .target = example.path});
     }
@@ -176,8 +178,9 @@ Suggestion::Suggestion() : traffic_(std::make_unique<Traffic>()) {}
 Suggestion::~Suggestion() = default;
 
 void Suggestion::add(const Entry& entry) {
-  const std::uint32_t client = traffic_->clients.number(traffic_->client_of(entry), entry.peer_name);
-  traffic_->visits.push_back({entry.time, client, traffic_->endpoints.add(entry)});
+  const ClientId client = traffic_->clients.identify(traffic_->client_of(entry), entry.peer_name);
+  traffic_->visits.push_back(
+      {entry.time, traffic_->client_numbers.number(client), traffic_->endpoints.add(entry)});
 }
 
 std::string Suggestion::write(const Reading& reading) && {

@@ -25,11 +25,10 @@ Timeline timeline_over(Span span) {
 
 }  // namespace
 
-Tally::Tally(const policy::Policy& policy, const Tape& tape)
-    : clients_(tape.clients()), requests_by_client_(clients_.size()) {
+Tally::Tally(const policy::Policy& policy, const Tape& tape) : tape_(tape) {
   report_.span = {tape.events().front().time, tape.events().back().time};
   report_.timeline = timeline_over(report_.span);
-  report_.clients = clients_.size();
+
   for (const policy::Limit& limit : policy.limits()) {
     report_.limits.push_back(
         {.name = limit.name, .rule = config::numbers_text(limit.rule.get()), .shadow = limit.rule->shadow});
@@ -46,7 +45,7 @@ void Tally::count(const Event& event, const limit::Ticket& ticket) {
   ++report_.requests;
   ++slot.requests;
   ++route.requests;
-  ++requests_by_client_[event.client];
+
   if (event.rejected) {
     ++report_.rejected;
     return;
@@ -89,6 +88,11 @@ Tally::RefusedClient* Tally::count_limits(const Event& event, const limit::Ticke
 }
 
 void Tally::rank_clients() {
+  // In a loop of their own, the cache misses of these lookups overlap.
+  HashMap<ClientId, std::uint64_t> requests;
+  for (const Event& event : tape_.events()) ++requests[event.client];
+  report_.clients = requests.size();
+
   using Record = decltype(refused_clients_)::value_type;
   std::vector<const Record*> records;
   for (const Record& record : refused_clients_) records.push_back(&record);
@@ -97,13 +101,13 @@ void Tally::rank_clients() {
       records, records.begin() + std::ssize(listed), [&](const Record* a, const Record* b) {
         const auto order = std::tie(b->second.refused, b->second.shadow_refused, a->second.refusals.first) <=>
                            std::tie(a->second.refused, a->second.shadow_refused, b->second.refusals.first);
-        return order != 0 ? order < 0 : clients_.name(a->first) < clients_.name(b->first);
+        return order != 0 ? order < 0 : tape_.clients().name(a->first) < tape_.clients().name(b->first);
       });
   for (const Record* record : listed) {
-    const auto& [number, client] = *record;
+    const auto& [id, client] = *record;
     ClientReport& shown =
-        report_.most_refused.emplace_back(ClientReport{.name = clients_.name(number),
-                                                       .requests = requests_by_client_[number],
+        report_.most_refused.emplace_back(ClientReport{.name = tape_.clients().name(id),
+                                                       .requests = requests[id],
                                                        .refused = client.refused,
                                                        .shadow_refused = client.shadow_refused,
                                                        .refusals = client.refusals});

@@ -29,10 +29,9 @@ class Tally {
   RefusedClient* count_limits(const Event& event, const limit::Ticket& ticket);
   void rank_clients();
 
-  const Clients& clients_;
+  const Tape& tape_;
   Report report_;
-  std::vector<std::uint32_t> requests_by_client_;
-  HashMap<std::uint32_t, RefusedClient> refused_clients_;
+  HashMap<ClientId, RefusedClient> refused_clients_;
 };
 
 }  // namespace penstock::replay

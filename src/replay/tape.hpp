@@ -12,19 +12,19 @@ namespace penstock::replay {
 /// A request, reduced to what deciding and reporting need.
 struct Event {
   Time time;
+  ClientId client;
   std::uint32_t line;
-  std::uint32_t client;
   std::uint32_t route;
-  std::uint32_t first_charge;
-  std::uint32_t duration;  ///< See Tape::duration_of.
+  std::uint32_t details;  ///< Where on the tape its duration and charges start.
   std::uint16_t file;
-  std::uint16_t charges;
-  std::uint16_t status;  ///< Zero: not known.
-  bool rejected;
+  std::uint16_t status : 10;  ///< Zero: not known.
+  bool rejected : 1;
+  bool timed : 1;
+  bool charged : 1;
 };
 
-/// Requests that have been assessed and wait to be decided. No text is kept, so a request takes 40 bytes
-/// and 8 for each of its limits, however long its line was.
+/// Requests that have been assessed and wait to be decided. No text is kept: however long its line was, a
+/// request takes 32 bytes, 4 for each limit, 16 for each way of counting its client, and 8 for a duration.
 class Tape {
  public:
   void add(const Entry& entry, const policy::Assessment& assessment);
@@ -33,9 +33,10 @@ class Tape {
 
   [[nodiscard]] const std::deque<Event>& events() const { return events_; }
   [[nodiscard]] const Clients& clients() const { return clients_; }
-  [[nodiscard]] std::size_t digests() const { return digests_.size(); }
-  void load(const Event& event, limit::Ticket& ticket) const;
-  static Micros duration_of(const Event& event);
+  /// More than all its charges, and so more than the counters that they use.
+  [[nodiscard]] std::size_t length() const { return words_.size(); }
+  /// Sets the ticket's charges, and returns the request's duration.
+  Micros load(const Event& event, limit::Ticket& ticket) const;
 
  private:
   struct Price {
@@ -43,16 +44,12 @@ class Tape {
     std::int64_t cost;
     bool operator==(const Price&) const = default;
   };
-  struct PackedCharge {
-    std::uint32_t price;
-    std::uint32_t digest;
-  };
 
-  // Deques, since a vector holds everything twice while it grows.
+  // Deques, since a vector holds everything twice while it grows. Digests stand in line: looking each up in
+  // a table of clients would save a few bytes and cost two cache misses.
   std::deque<Event> events_;
-  std::deque<PackedCharge> charges_;
+  std::deque<std::uint32_t> words_;
   Numbering<Price> prices_;
-  Numbering<limit::Digest> digests_;
   Clients clients_;
 };
 

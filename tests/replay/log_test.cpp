@@ -118,7 +118,9 @@ TEST(Log, SkipsLinesWithNoRequestAndShowsTheFirst) {
   ASSERT_EQ(found.reading.first_skipped.size(), 5U);
   const auto shown = [&](int at) { return found.reading.describe(found.reading.first_skipped[at]); };
   EXPECT_THAT(shown(0),
-              testing::EndsWith(".log:1: not in the common, combined or JSON format: [2J /reset..."));
+              testing::EndsWith(".log:1: neither the common or combined format nor one JSON object a line: "
+                                R"(\x1b)"
+                                "[2J /reset..."));
   EXPECT_THAT(shown(1), HasSubstr(".log:2: longer than 256 KiB"));
   EXPECT_THAT(shown(2), HasSubstr(".log:3: no HTTP request"));
 }
@@ -130,7 +132,7 @@ TEST(Log, NamesWhyAFileCannotBeRead) {
   const std::pair<std::string, const char*> cases[] = {
       {"", "empty"},
       {"\n\n", "empty"},
-      {"\ntime,ip\n1,192.0.2.1\n", "no line holds a request; line 2: not in the common"},
+      {"\ntime,ip\n1,192.0.2.1\n", "no line holds a request; line 2: neither the common"},
       {whole.substr(0, whole.size() / 2), "cut short"},
       {whole.substr(0, whole.size() - 1), "cut short"},
       {damaged, "damaged"},
