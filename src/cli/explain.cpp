@@ -5,6 +5,7 @@
 
 #include "penstock/cli/commands.hpp"
 #include "penstock/config/units.hpp"
+#include "penstock/http/simple.hpp"
 #include "penstock/policy/definition.hpp"
 #include "penstock/policy/trace.hpp"
 #include "wording.hpp"
@@ -56,6 +57,19 @@ class AskedRequest {
   std::string target_;
 };
 
+/// Throws if it gets none, since the token would then pass for an invalid one.
+void fetch_keys(policy::JwtVerifier& verifier) {
+  net::Loop loop;
+  const auto answer =
+      loop.run(http::fetch(loop, verifier.options().jwks_url, {.tls = {.ca = verifier.options().jwks_ca}}));
+  if (!answer.value || answer.value->status != 200) {
+    throw std::runtime_error(
+        fmt::format("the token cannot be checked, as jwks_url gave no keys: {}",
+                    answer.value ? fmt::format("it answered {}", answer.value->status) : answer.failure));
+  }
+  verifier.replace_keys(answer.value->body);
+}
+
 void print_fact(std::string_view topic, std::string_view fact) {
   fmt::print("{:<10}{}\n", topic, printable(fact));
 }
@@ -78,9 +92,7 @@ void print_identity(const policy::Policy& policy, const policy::Assessment& asse
                     const policy::Trace& trace) {
   if (!trace.api_key.empty()) print_fact("API key", trace.api_key);
   if (!trace.user.empty()) print_fact("User", trace.user);
-  if (policy.jwt() && !policy.jwt()->options().jwks_url.empty()) {
-    print_fact("", "explain fetches no keys from jwks_url, so no token is valid here");
-  }
+
   if (!assessment.consumer.empty())
     print_fact("Consumer", fmt::format("{} ({})", assessment.consumer, trace.consumer));
   print_fact("Plan", fmt::format("{} ({})", policy.plans()[assessment.plan], trace.plan));
@@ -158,6 +170,10 @@ int explain(const Source& source, const ExplainOptions& options) {
   policy::Assessment assessment;
   policy::Trace trace;
   assessor.assess(policy, asked.request, assessment, &trace);
+  if (policy.jwt() && policy.jwt()->take_unknown_key()) {
+    fetch_keys(*policy.jwt());
+    assessor.assess(policy, asked.request, assessment, &trace);
+  }
 
   print_fact("Client", client_text(policy, asked.request, assessment));
   print_identity(policy, assessment, trace);

@@ -1,10 +1,13 @@
 """check, explain and limits, and the flags that stand in for a file."""
 
+import json
 import os
 import re
 
+import jwt
 import pytest
-from harness import run_penstock
+from cryptography.hazmat.primitives.asymmetric import rsa
+from harness import Reply, run_penstock
 from harness.proxy import ROOT
 
 FULL = ROOT / "config/full.yaml"
@@ -98,6 +101,21 @@ def test_explain_gives_the_identity_route_and_limits_with_reasons():
 ])
 def test_explain_says(arguments, line):
     assert line in explain(*arguments)
+
+
+def test_explain_fetches_the_jwks_only_to_check_a_token(written, backend):
+    key = rsa.generate_private_key(65537, 2048)
+    backend.handler = lambda _: Reply(404)
+    path = written(json.dumps({"mode": "decide", "identity": {"user": {"jwt": {"jwks_url": backend.url}}}}))
+    assert run_penstock("explain", "-c", path, "GET", "/").returncode == 0
+    assert not backend.requests
+
+    token = jwt.encode({"sub": "ann"}, key, "RS256")
+    command = ["explain", "-c", path, "GET", "/", "-H", f"Authorization: Bearer {token}"]
+    assert "it answered 404" in run_penstock(*command).stderr
+    jwk = json.loads(jwt.algorithms.RSAAlgorithm.to_jwk(key.public_key()))
+    backend.handler = lambda _: Reply(body={"keys": [jwk]})
+    assert re.search(r"^User +ann$", run_penstock(*command).stdout, re.MULTILINE)
 
 
 @pytest.mark.parametrize("option", [["--ip", "nowhere"], ["-H", "no colon"]])
