@@ -17,7 +17,10 @@ include(cmake/Rooms.cmake)
 
 # A room links only rooms listed before it.
 foreach(room base limit policy config telemetry net http redis store control proxy admin replay cli)
-  include(src/${room}/room.cmake OPTIONAL)
+  include(src/${room}/room.cmake)
 endforeach()
 
-include(cmake/Packaging.cmake OPTIONAL)
+if(PENSTOCK_TESTS)
+  include(tests/fuzz/targets.cmake)
+endif()
+include(cmake/Packaging.cmake)

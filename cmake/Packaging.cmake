@@ -6,7 +6,7 @@ install(FILES packaging/penstock.service DESTINATION lib/systemd/system)
 install(FILES packaging/penstock.yaml packaging/alerts.yaml src/admin/openapi.yaml
   DESTINATION ${CMAKE_INSTALL_DATADIR}/penstock)
 install(DIRECTORY config/ DESTINATION ${CMAKE_INSTALL_DATADIR}/penstock/examples)
-install(FILES README.md CHANGELOG.md TYPE DOC OPTIONAL)
+install(FILES README.md CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 
 # Only the .deb writes to /etc, because dpkg keeps an operator's edits and `cmake --install` would not.

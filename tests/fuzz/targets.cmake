@@ -1,0 +1,12 @@
+add_library(fuzz_targets OBJECT tests/fuzz/wire_targets.cpp tests/fuzz/text_targets.cpp tests/fuzz/libfuzzer_entry.cpp)
+target_include_directories(fuzz_targets PUBLIC src tests)
+target_link_libraries(fuzz_targets PUBLIC penstock_proxy penstock_replay)
+
+if(PENSTOCK_LIBFUZZER)
+  add_executable(fuzzer)
+  target_link_libraries(fuzzer PRIVATE fuzz_targets -fsanitize=fuzzer)
+else()
+  add_executable(fuzz_test tests/fuzz/seeded_test.cpp)
+  target_link_libraries(fuzz_test PRIVATE fuzz_targets GTest::gtest_main)
+  gtest_discover_tests(fuzz_test TEST_PREFIX fuzz. DISCOVERY_MODE PRE_TEST)
+endif()
