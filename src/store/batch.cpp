@@ -62,10 +62,11 @@ const Script& batch_script() {
   // a full or read-only Redis refuse the call before it starts.
   using namespace embedded;
   const auto chunk = [](std::string_view file) { return fmt::format("function(...)\n{}end", file); };
-  static const Script script(fmt::format("#!lua\nreturn ({})({}, {{b = {}, w = {}, l = {}, s = {}, x = {}}})",
-                                         chunk(lua_batch), chunk(lua_muldiv), chunk(lua_bucket),
-                                         chunk(lua_window), chunk(lua_log), chunk(lua_slots),
-                                         chunk(lua_ban)));
+  static const Script script(
+      fmt::format("#!lua\nreturn ({})(function(shape) return shape == 'b' and {} or shape == 'w' and {} or "
+                  "shape == 'l' and {} or shape == 's' and {} or {} end, ({})())",
+                  chunk(lua_batch), chunk(lua_bucket), chunk(lua_window), chunk(lua_log), chunk(lua_slots),
+                  chunk(lua_ban), chunk(lua_muldiv)));
   return script;
 }
 
@@ -88,7 +89,7 @@ void BatchWriter::append_call(std::string& out, std::span<const JobPtr> jobs, Ti
   words_.assign({with_source ? "EVAL" : "EVALSHA", with_source ? script.source : script.sha});
   if (!is_batch) return append_overrides_call(out, *jobs.front());
 
-  key_numbers_.clear();
+  keys_seen_.clear();
   keys_.clear();
   key_ends_.clear();
   rules_.clear();
@@ -127,33 +128,32 @@ void BatchWriter::append_overrides_call(std::string& out, const Job& job) {
 }
 
 void BatchWriter::append_job(const Job& job) {
+  constexpr std::size_t comes_again_at = 3;
   for (const Item& item : job.items) {
-    append_packed(items_, static_cast<std::int64_t>(job.op), 1);
-    append_packed(items_, &item == &job.items.back() ? job.run : 0, 1);
-    append_packed(items_, static_cast<std::int64_t>(key_number(item)), 2);
+    const auto [known, is_new] = keys_seen_.try_emplace(item.key(), SeenKey{key_ends_.size() + 1});
+    if (is_new) {
+      append_key(keys_, settings_.prefix, item.client, item.rule->name, item.shape);
+      key_ends_.push_back(keys_.size());
+    } else {
+      items_[known->second.last_item + comes_again_at] = 1;
+    }
+    known->second.last_item = items_.size();
+
+    const bool has_receipt = job.op != Op::admit || item.shape == Shape::slots;
+    const std::array flags{static_cast<char>(job.op),
+                           static_cast<char>(&item == &job.items.back() ? job.run : 0),
+                           static_cast<char>(item.rule->shadow), '\0', static_cast<char>(has_receipt)};
+    items_.append(flags.data(), flags.size());
+    append_packed(items_, static_cast<std::int64_t>(known->second.number), 2);
     append_packed(items_, static_cast<std::int64_t>(rule_number(item)), 2);
     append_packed(items_, std::min(item.amount, limit::max_used), 5);
-    if (job.op != Op::admit) {
-      append_packed(items_, std::min(item.figure, limit::max_used), 5);
-      append_packed(items_, item.receipt.at.time_since_epoch().count(), 7);
-      append_packed(items_, item.receipt.used, 5);
-      append_packed(items_, item.receipt.remainder, 6);
-    }
-    if (job.op != Op::admit || item.shape == Shape::slots) {
-      append_packed(items_, static_cast<std::int64_t>(item.receipt.lease), 8);
-    }
+    if (!has_receipt) continue;
+    append_packed(items_, std::min(item.figure, limit::max_used), 5);
+    append_packed(items_, item.receipt.at.time_since_epoch().count(), 7);
+    append_packed(items_, item.receipt.used, 5);
+    append_packed(items_, item.receipt.remainder, 6);
+    append_packed(items_, static_cast<std::int64_t>(item.receipt.lease), 8);
   }
-}
-
-// Lua counts from one.
-
-std::size_t BatchWriter::key_number(const Item& item) {
-  const auto [known, is_new] = key_numbers_.try_emplace(item.key(), key_ends_.size() + 1);
-  if (is_new) {
-    append_key(keys_, settings_.prefix, item.client, item.rule->name, item.shape);
-    key_ends_.push_back(keys_.size());
-  }
-  return known->second;
 }
 
 std::size_t BatchWriter::rule_number(const Item& item) {

@@ -34,13 +34,18 @@ class BatchWriter {
   void append_call(std::string& out, std::span<const JobPtr> jobs, Time now, bool impose_time = false);
 
  private:
+  struct SeenKey {
+    std::size_t number = 0;     ///< From one, as Lua counts. So are the rules'.
+    std::size_t last_item = 0;  ///< Its place in `items_`.
+  };
+
   void append_overrides_call(std::string& out, const Job& job);
   void append_job(const Job& job);
-  std::size_t key_number(const Item& item);
+
   std::size_t rule_number(const Item& item);
 
   const config::Store& settings_;
-  boost::unordered_flat_map<KeyId, std::size_t> key_numbers_;
+  boost::unordered_flat_map<KeyId, SeenKey> keys_seen_;
   std::string keys_;
   std::vector<std::size_t> key_ends_;
   std::vector<std::pair<const limit::Rule*, limit::Shape>> rules_;

@@ -84,6 +84,7 @@ void Errands::renew_leases() {
     const Item item{.rule = lease.rule.get(),
                     .client = lease.client,
                     .shape = limit::Shape::slots,
+                    .figure = 1,
                     .receipt = {.lease = id}};
     send(Op::add, item);
   }

@@ -153,7 +153,7 @@ std::int64_t take_packed(std::string_view& bytes, std::size_t size) {
 
 void append_rule(std::string& out, const limit::Rule& rule, Shape shape, Time now, Micros lease) {
   out.push_back(static_cast<char>(shape));
-  append_packed(out, rule.shadow, 1);
+
   const std::size_t length_at = out.size();
   out.push_back(0);
   switch (shape) {

@@ -155,7 +155,8 @@ class Scenario {
     const Time expires{std::chrono::milliseconds(redis_.call({"PEXPIRETIME", key}).integer)};
     const Time fresh = std::visit([&](const auto& held) { return held.fresh_at(*item.rule); }, item.state);
     ASSERT_GE(expires, fresh);
-    ASSERT_LE(expires, fresh + 2s);
+    const auto* bucket = std::get_if<limit::Bucket>(&item.state);
+    ASSERT_LE(expires, fresh + 2s + (bucket != nullptr ? (fresh - bucket->at) / 2 : 0s));
   }
 
   TestRedis& redis_;

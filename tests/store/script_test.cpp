@@ -168,6 +168,7 @@ TEST_F(Scripts, LongLogIsTrimmedInStepsYetAdmitsWhatFits) {
 TEST_F(Scripts, LeaseLapsesUnlessRenewed) {
   const RulePtr rule = make_rule(Algorithm::in_flight, 1, {});
   const JobPtr renewal = single_job(Op::add, 0, item_of(send(rule, 0s), Shape::slots));
+  renewal->items.front().figure = 1;
   redis_.run({&renewal, 1}, origin + 10s);
   EXPECT_FALSE(send(rule, 24s).verdict.allowed);
   EXPECT_TRUE(send(rule, 25s).verdict.allowed);

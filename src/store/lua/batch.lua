@@ -3,14 +3,17 @@
 -- ARGV[1] is packed, as src/store/batch.cpp writes it: a head, the rules, and then the items, each of
 -- which names a key and a rule. The reply is the time, an outcome per item, and each item's state.
 --
--- Every other file makes a rule of one shape from its packed numbers. A rule's functions mirror those of
--- include/penstock/limit/state.hpp, and a state that they alter is marked as `changed`.
-local arithmetic, shapes = ...
+-- Every other file makes a rule of one shape from its packed numbers. A rule is a function of
+-- (key, value, amount, decide). It brings the value up to now, tells `decide` the room that is left, applies
+-- the change that it gets back, and returns the state as text. While it waits in `decide`, the other limits
+-- of the request have their say, so no state needs a table: to allocate is most of what a script costs.
+--
+-- After the text, a rule whose key is a string returns the second at which that expires, if it has changed,
+-- and the second at which it would have, if that is known. Any other rule returns nil, nil and a table with
+-- `save`, which stands for the value until the batch is done with the key.
+local shape_named, muldiv = ...
 
-local ADMIT, SETTLE, UNDO, ADD, ACCUSE, RESET = 1, 2, 3, 4, 5, 6 -- Any other only reads.
-local DAMAGED, WRONG_DAY = 255, 254
-
-local KEYS, call, read, floor = KEYS, redis.call, struct.unpack, math.floor
+local KEYS, call, read = KEYS, redis.call, struct.unpack
 local packed = ARGV[1]
 local now, read_only, rule_count, at = read('<I7BH', packed)
 if now == 0 then
@@ -18,128 +21,115 @@ if now == 0 then
   now = clock[1] * 1e6 + clock[2]
 end
 
--- Expiries are rounded up to a second, so most keys of a batch share the text of theirs.
-local second_texts = {}
-local function expiry(time)
-  local second = floor(time / 1e6) + 1
-  local text = second_texts[second]
-  if not text then
-    text = string.format('%d', second)
-    second_texts[second] = text
-  end
-  return text
-end
-
-local function keep(key, value, fresh_at)
-  if fresh_at > now then
-    call('SET', key, value, 'EXAT', expiry(fresh_at))
-  else
-    call('DEL', key)
-  end
-end
-
-local muldiv = arithmetic()
-local rules = {}
+local rules = {false}
 for i = 1, rule_count do
-  local shape, shadow, numbers
-  shape, shadow, numbers, at = read('<c1BBc0', packed, at)
-  rules[i] = shapes[shape](numbers, now, muldiv, keep, expiry)
-  rules[i].shadow = shadow == 1
+  local shape, numbers
+  shape, numbers, at = read('<c1Bc0', packed, at)
+  rules[i] = shape_named(shape)(numbers, now, muldiv)
 end
 
 local values = call('MGET', unpack(KEYS))
-local states, changes, outcomes, shown = {}, {}, {}, {}
-local outcome_count, shown_count = 0, 0
+-- There is an item or more for each key, so a copy of KEYS is a table that need hardly grow.
+local outcomes, shown, count = {unpack(KEYS)}, {unpack(KEYS)}, 0
+local unwritten = {}
+local last_expiry, last_expiry_text
 
-local function amend(op, rule, state, amount)
-  local final, time, used, remainder, lease
-  final, time, used, remainder, lease, at = read('<I5I7I5I6c8', packed, at)
-  if not state then return end
-  if op == SETTLE then state.changed = true end
-  if op == ADD then
-    rule.spend(state, final, time < now and time or now, lease)
-  elseif op == ACCUSE then
-    rule.accuse(state, final)
-  elseif op == SETTLE and final > amount then
-    rule.spend(state, final - amount, now)
-  elseif op == SETTLE or op == UNDO then
-    rule.refund(state, amount - final, {
-      cost = amount, at = time, used = used, remainder = remainder, lease = lease, undo = op == UNDO})
+-- Of the item being read. `times` is zero until the last item of a request, and then says how many such
+-- requests follow each other.
+local op, times, shadow, amount, receipt
+-- Of its request: how many like it fit, why none does, and what the item before this one lacks.
+local fitting, fault, shortfall
+local take_item
+
+-- Takes the room, or nil if the key cannot be used. Returns what to add, which is negative for a refund; the
+-- time of that; the receipt, if any; and for a ban, the shortfall of its counter.
+local function decide(room, is_wrong_day)
+  local ADMIT, SETTLE, UNDO, ADD, ACCUSE = 1, 2, 3, 4, 5 -- Any other changes nothing.
+  local DAMAGED, WRONG_DAY = 255, 254
+  local number, wanted, own_receipt, accusation = count, amount, receipt, shortfall
+
+  if not room then
+    fault = is_wrong_day and WRONG_DAY or fault or DAMAGED
+  elseif op ~= ADMIT then
+    outcomes[number] = 0
+    if op == SETTLE or op == UNDO then
+      receipt.undo = op == UNDO
+      return receipt.final - wanted, now, receipt
+    end
+    if op == ADD then return receipt.final, receipt.at < now and receipt.at or now, receipt end
+    return 0, now, nil, op == ACCUSE and receipt.final
+  else
+    shortfall = wanted - room
+    if room < wanted * fitting and shadow == 0 then
+      fitting = room < wanted and 0 or (room - room % wanted) / wanted
+    end
+  end
+
+  if times == 0 then
+    take_item()
+  elseif times < fitting then
+    fitting = times
+  end
+
+  if fault then
+    outcomes[number] = fault
+    if room then return 0, now end
+  elseif fitting > 0 and room >= wanted then
+    outcomes[number] = fitting
+    return wanted * fitting, now, own_receipt
+  else
+    outcomes[number] = 0
+    return 0, now, nil, accusation
   end
 end
 
--- The items of the request being read, and how many more requests like it would fit.
-local held, amounts, rooms, leases = {}, {}, {}, {}
-local size, fitting, fault = 0, 255, nil
+function take_item()
+  local RESET, IN_PLACE = 6, -1
+  local comes_again, has_receipt, k, r
+  op, times, shadow, comes_again, has_receipt, k, r, amount, at = read('<BBBBBHHI5', packed, at)
+  receipt = nil
+  if has_receipt == 1 then
+    local final, time, used, remainder, lease
+    final, time, used, remainder, lease, at = read('<I5I7I5I6c8', packed, at)
+    receipt = {final = final, cost = amount, at = time, used = used, remainder = remainder, lease = lease}
+  end
+
+  -- `due` is how the key has yet to be written: with this expiry, IN_PLACE, or by this table's `save`.
+  local key, value, due = KEYS[k], values[k], unwritten[k]
+  if op == RESET then
+    call('DEL', key)
+    value, due = false, nil
+  end
+  local number = count + 1
+  count = number
+  local text, expiry, old_expiry, state = rules[r](key, value, amount, decide)
+  shown[number] = fault and '' or text
+  if expiry then
+    value, due = text, expiry == old_expiry and (not due or due == IN_PLACE) and IN_PLACE or expiry
+  elseif state then
+    value, due = state, state.changed and state
+  end
+
+  if comes_again == 1 then
+    values[k], unwritten[k] = value, due
+  elseif not due or read_only == 1 then
+    return
+  elseif due == IN_PLACE then
+    call('SETRANGE', key, '0', value) -- At half the cost of a SET with an expiry.
+  elseif due == value then
+    value.save(key, value)
+  elseif due * 1e6 <= now then
+    call('DEL', key)
+  else
+    if due ~= last_expiry then last_expiry, last_expiry_text = due, string.format('%d', due) end
+    call('SET', key, value, 'EXAT', last_expiry_text)
+  end
+end
 
 local last = #packed
 while at <= last do
-  -- `times` is zero until the last item of a request, and then says how many such requests follow each other.
-  local op, times, k, r, amount
-  op, times, k, r, amount, at = read('<BBHHI5', packed, at)
-  local rule, state = rules[r], states[k]
-  if op == RESET then
-    call('DEL', KEYS[k])
-    state, values[k], states[k], changes[k] = nil, false, nil, nil
-  end
-  if rule.wrong_day then
-    states[k], state, fault = nil, nil, WRONG_DAY
-  elseif not state or state.rule ~= rule then
-    state = rule.open(KEYS[k], values[k], state)
-    states[k] = state
-  end
-
-  size = size + 1
-  if op ~= ADMIT then
-    fitting = 0
-    amend(op, rule, state, amount)
-  elseif rule.leased then
-    leases[size], at = read('c8', packed, at)
-  end
-  held[size], amounts[size] = k, amount
-  if state then
-    local room = rule.room(state, amount)
-    rooms[size] = room
-    if state.damaged then fault = DAMAGED end
-    if room < amount * fitting and not rule.shadow then
-      fitting = room < amount and 0 or floor(room / amount)
-    end
-  else
-    fault = fault or DAMAGED
-  end
-
-  if times > 0 then
-    if fitting < times then times = fitting end
-    for i = 1, size do
-      k, amount = held[i], amounts[i]
-      state = states[k]
-      local outcome = fault or 0
-      if state then
-        rule = state.rule
-        if not fault and op == ADMIT then
-          if times > 0 and rooms[i] >= amount then
-            outcome = times
-            if amount > 0 then rule.spend(state, amount * times, now, leases[i]) end
-          elseif rule.accuse and i > 1 then -- A ban follows its counter.
-            rule.accuse(state, amount - rooms[i - 1])
-          end
-        end
-        local text = rule.show(state, amount)
-        if state.changed then values[k], changes[k] = text, state end
-        if not fault then
-          shown_count = shown_count + 1
-          shown[shown_count] = text
-        end
-      end
-      outcome_count = outcome_count + 1
-      outcomes[outcome_count] = outcome
-    end
-    size, fitting, fault = 0, 255, nil
-  end
-end
-
-if read_only == 0 then
-  for k, state in pairs(changes) do state.rule.save(KEYS[k], state, values[k]) end
+  fitting, fault, shortfall = 255, nil, nil
+  take_item()
 end
 
 return struct.pack('<I7', now) .. string.char(unpack(outcomes)) .. table.concat(shown)

@@ -1,5 +1,5 @@
 -- sliding_log: a list of a head and then the entries, oldest first. The twin of src/limit/log.cpp.
-local numbers, now, _, _, expiry = ...
+local numbers, now = ...
 local call, read, pack = redis.call, struct.unpack, struct.pack
 local count, seconds = read('<I5I4', numbers)
 local period = seconds * 1e6
@@ -50,10 +50,8 @@ local function trim(state, horizon, wanted)
   end
 end
 
-local rule = {}
-
-function rule.open(key, _, state)
-  if not state then
+local function open(key, state)
+  if type(state) ~= 'table' then
     local head = redis.pcall('LINDEX', key, '0')
     local version, used, oldest, newest, old_seconds = 1, 0, 0, 0, seconds
     if type(head) == 'table' or head and #head < HEAD_SIZE then return nil end
@@ -61,27 +59,20 @@ function rule.open(key, _, state)
     if version ~= 1 or newest >= 2 ^ 52 then return nil end
     -- `first` is the index of the oldest entry that has not left, or zero while there is no list.
     state = {key = key, first = head and 1 or 0, used = used, oldest = oldest, newest = newest,
-             seconds = old_seconds, changed = false}
+             seconds = old_seconds, changed = false, save = false}
   end
-  state.rule = rule
   if state.seconds ~= seconds then
     trim(state, now - math.min(state.seconds, seconds) * 1e6, LONGEST_RUN)
     state.seconds, state.changed = seconds, true
   end
-  trim(state, now - period, LONGEST_RUN)
   return state
-end
-
-function rule.room(state, amount)
-  if count - state.used < amount then trim(state, now - period, amount) end
-  return count - state.used
 end
 
 local function head_of(state)
   return pack(HEAD, 1, state.used, state.oldest, state.newest, seconds)
 end
 
-function rule.spend(state, amount, time)
+local function spend(state, amount, time)
   amount = math.min(amount, MAX_USED - state.used)
   if amount == 0 then return end
   if state.used == 0 then state.oldest, state.newest = time, time end
@@ -96,7 +87,7 @@ function rule.spend(state, amount, time)
   end
 end
 
-function rule.refund(state, amount, receipt)
+local function refund(state, amount, receipt)
   if state.used == 0 or receipt.at <= now - period or receipt.at < state.oldest then return end
   local entry = pack(ENTRY, receipt.at, receipt.cost)
   local index = call('LPOS', state.key, entry, 'RANK', '-1')
@@ -117,7 +108,7 @@ function rule.refund(state, amount, receipt)
 end
 
 -- The total, the newest entry's time and, if `amount` does not fit, that of the entry that must leave.
-function rule.show(state, amount)
+local function show(state, amount)
   local excess, kept, blocking = state.used + amount - count, count - amount, state.newest
   if excess > 0 and kept >= 0 then
     local backwards = excess > kept
@@ -130,12 +121,25 @@ function rule.show(state, amount)
   return pack('<I5I7I7', state.used, state.newest, blocking)
 end
 
-function rule.save(key, state)
+local function save(key, state)
   if state.used == 0 then return call('DEL', key) end
   -- The last entry that has left stays, to be overwritten by the head.
   if state.first > 1 then call('LTRIM', key, state.first - 1, '-1') end
   call('LSET', key, '0', head_of(state))
-  call('EXPIREAT', key, expiry(state.newest + period))
+  call('EXPIREAT', key, string.format('%d', (state.newest + period) / 1e6 + 1))
 end
 
-return rule
+return function(key, value, amount, decide)
+  local state = open(key, value)
+  if state then trim(state, now - period, math.max(amount, LONGEST_RUN)) end
+  if not state or state.damaged then return decide() end
+
+  local added, time, receipt = decide(count - state.used)
+  if added > 0 then
+    spend(state, added, time)
+  elseif added < 0 then
+    refund(state, -added, receipt)
+  end
+  state.save = save
+  return show(state, amount), nil, nil, state
+end

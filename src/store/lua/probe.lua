@@ -4,7 +4,7 @@
 local key = KEYS[1]
 if key then
   local commands = {
-    {'MGET'}, {'SET', ''}, {'DEL'}, {'EXPIREAT', '0'},
+    {'MGET'}, {'SET', ''}, {'SETRANGE', '0', ''}, {'DEL'}, {'EXPIREAT', '0'},
     {'LINDEX', '0'}, {'LRANGE', '0', '0'}, {'LLEN'}, {'LPOS', ''}, {'RPUSH', ''}, {'LSET', '0', ''},
     {'LREM', '0', ''}, {'LTRIM', '0', '0'},
     {'ZADD', '0', ''}, {'ZREM', ''}, {'ZCARD'}, {'ZREMRANGEBYSCORE', '0', '0'},
