@@ -1,46 +1,64 @@
 #include "penstock/net/stream.hpp"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <poll.h>
 #include <sys/socket.h>
 
 #include <algorithm>
-#include <boost/asio/io_context.hpp>
-#include <boost/asio/posix/basic_stream_descriptor.hpp>
-#include <boost/smart_ptr/intrusive_ptr.hpp>
-#include <boost/smart_ptr/intrusive_ref_counter.hpp>
+#include <cstring>
 
-#include "completion.hpp"
+#include "edges.hpp"
 #include "system.hpp"
 
 namespace penstock::net {
+namespace {
 
-namespace asio = boost::asio;
+bool polls(int descriptor, short events) {
+  pollfd watched{descriptor, events, 0};
+  return ::poll(&watched, 1, 0) != 0;
+}
+
+}  // namespace
 
 // Asio tells when the socket is ready, and the bytes move in a call of our own. So no pending operation
 // holds a buffer: an idle connection needs none, and a waiting task can be destroyed.
-struct Stream::Socket : boost::intrusive_ref_counter<Socket, boost::thread_unsafe_counter> {
-  using Descriptor = asio::posix::basic_stream_descriptor<asio::io_context::executor_type>;
+struct Stream::Socket {
+  using Direction = Edges::Direction;
 
-  struct Direction {
-    Descriptor::wait_type event;
-    Wait::Queue waiting;
-    bool armed = false;
-  };
+  Socket(Loop& owner, int descriptor) : loop(owner), edges(owner, descriptor) {
+    const int on = 1;
+    ::setsockopt(descriptor, IPPROTO_TCP, TCP_INQ, &on, sizeof on);
+  }
+  ~Socket() { notify_close(); }
 
-  Socket(Loop& owner, int number) : loop(owner), descriptor(owner.context(), number) {}
-
+  /// A wait to write comes only after a write has blocked, so an edge is sure to follow.
   Wait await(Direction& direction, Micros timeout) {
     if (aborted) return loop.yield();
-    if (!std::exchange(direction.armed, true)) {
-      descriptor.async_wait(direction.event, Recycled{[self = boost::intrusive_ptr<Socket>(this),
-                                                       &direction](const boost::system::error_code&) {
-                              direction.armed = false;
-                              resume_all(direction.waiting);
-                            }});
+    if (&direction == &out) {
+      edges.watch_out();
+    } else if (!in.exhausted) {
+      if (polls(edges.descriptor(), POLLIN)) return loop.yield();
+      in.exhausted = true;
     }
     return {loop, direction.waiting, timeout};
+  }
+
+  /// The kernel says with the bytes whether more of them or the end follow, which spares a call to find out.
+  Transfer receive(std::span<char> into) {
+    iovec vector{into.data(), into.size()};
+    alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control;
+    msghdr message{
+        .msg_iov = &vector, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
+    const Transfer got = outcome(::recvmsg(edges.descriptor(), &message, 0));
+    int following = 1;
+    if (const cmsghdr* note = CMSG_FIRSTHDR(&message); got.bytes > 0 && note != nullptr) {
+      std::memcpy(&following, CMSG_DATA(note), sizeof following);
+    }
+    in.exhausted = (following == 0 && !edges.is_troubled()) || got.would_block();
+    return got;
   }
 
   /// TLS may have to write in order to read, and the reverse: `needs` is set to what it waits for.
@@ -81,28 +99,18 @@ struct Stream::Socket : boost::intrusive_ref_counter<Socket, boost::thread_unsaf
   }
 
   Loop& loop;
-  Descriptor descriptor;
+  Edges edges;
   TlsSession tls;
-  Direction in{Descriptor::wait_read};
-  Direction out{Descriptor::wait_write};
+  Direction& in = edges.in();
+  Direction& out = edges.out();
   Direction* read_needs = nullptr;  ///< Null unless the last TLS read was blocked.
   Direction* write_needs = &out;
   bool aborted = false;
   bool tls_failed = false;
 };
 
-void Stream::Release::operator()(Socket* socket) const {
-  socket->notify_close();
-  socket->tls.reset();
-  boost::system::error_code ignored;
-  socket->descriptor.close(ignored);
-  intrusive_ptr_release(socket);
-}
-
 Stream::Stream() = default;
-Stream::Stream(Loop& loop, int descriptor) : socket_(new Socket(loop, descriptor)) {
-  intrusive_ptr_add_ref(socket_.get());
-}
+Stream::Stream(Loop& loop, int descriptor) : socket_(std::make_unique<Socket>(loop, descriptor)) {}
 Stream::Stream(Stream&&) noexcept = default;
 Stream& Stream::operator=(Stream&&) noexcept = default;
 Stream::~Stream() = default;
@@ -119,7 +127,7 @@ Wait Stream::writable(Micros timeout) { return socket_->await(*socket_->write_ne
 Transfer Stream::read_now(std::span<char> into) {
   Socket& socket = *socket_;
   if (socket.aborted) return failed(ECANCELED);
-  if (!socket.tls) return outcome(::recv(descriptor(), into.data(), into.size(), 0));
+  if (!socket.tls) return socket.receive(into);
   socket.read_needs = nullptr;
   const auto size = static_cast<int>(std::min<std::size_t>(into.size(), INT_MAX));
   return socket.tls_outcome(SSL_read(socket.tls.get(), into.data(), size), socket.read_needs);
@@ -200,10 +208,7 @@ bool Stream::is_quiet() {
   return read_now(byte).would_block();
 }
 
-bool Stream::peer_has_closed() const {
-  pollfd watched{descriptor(), POLLRDHUP, 0};
-  return ::poll(&watched, 1, 0) > 0;
-}
+bool Stream::peer_has_closed() const { return polls(descriptor(), POLLRDHUP); }
 
 void Stream::shutdown_send() {
   socket_->notify_close();
@@ -224,7 +229,7 @@ void Stream::abort() {
 
 bool Stream::is_tls() const { return socket_->tls != nullptr; }
 bool Stream::is_aborted() const { return socket_->aborted; }
-int Stream::descriptor() const { return socket_->descriptor.native_handle(); }
+int Stream::descriptor() const { return socket_->edges.descriptor(); }
 Loop& Stream::loop() const { return socket_->loop; }
 
 }  // namespace penstock::net

@@ -48,6 +48,23 @@ TEST_F(Connected, AReadTimesOutAndTheStreamStaysUsable) {
   EXPECT_EQ(loop.run(far.read(bytes, 10s)).bytes, 4U);
 }
 
+TEST_F(Connected, SeesACloseThatCameWithTheLastBytes) {
+  near.write_now({"last"});
+  near = {};
+  EXPECT_EQ(loop.run(far.read(bytes, 10s)).bytes, 4U);
+  const Transfer end = loop.run(far.read(bytes, 10s));
+  EXPECT_EQ(end.bytes, 0U);
+  EXPECT_FALSE(end.error);
+}
+
+TEST_F(Connected, SeesAResetThatCameWithTheLastBytes) {
+  near.write_now({"last"});
+  near.reset_on_close();
+  near = {};
+  EXPECT_EQ(loop.run(far.read(bytes, 10s)).bytes, 4U);
+  EXPECT_EQ(loop.run(far.read(bytes, 10s)).error, std::errc::connection_reset);
+}
+
 TEST_F(Connected, ACancelledReadTakesNothing) {
   {
     const auto cancelled = far.read(bytes, no_timeout);

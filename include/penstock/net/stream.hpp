@@ -87,10 +87,7 @@ class Stream {
 
  private:
   struct Socket;
-  struct Release {
-    void operator()(Socket* socket) const;
-  };
-  std::unique_ptr<Socket, Release> socket_;
+  std::unique_ptr<Socket> socket_;
 };
 
 Task<Result<std::vector<Address>>> resolve(Loop& loop, std::string host, Micros timeout);
