@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "penstock/limit/calendar.hpp"
+#include "penstock/limit/state.hpp"
 #include "rules.hpp"
 
 namespace penstock::limit {
