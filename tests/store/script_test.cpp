@@ -174,6 +174,24 @@ TEST_F(Scripts, LeaseLapsesUnlessRenewed) {
   EXPECT_TRUE(send(rule, 25s).verdict.allowed);
 }
 
+TEST_F(Scripts, LapsedLeaseFreesNoOtherAndCountsAgainOnceRenewed) {
+  const RulePtr rule = make_rule(Algorithm::in_flight, 5, {});
+  const auto used_after = [&](Op op, std::uint64_t lease, Micros at) {
+    Item item = item_of(limit::ticket_for(rule).charges.front(), Shape::slots);
+    item.receipt.lease = lease;
+    item.figure = op == Op::add ? 1 : 0;
+    const JobPtr job = single_job(op, 0, item);
+    redis_.run({&job, 1}, origin + at);
+    return limit::used(job->items.front().state);
+  };
+  EXPECT_EQ(used_after(Op::admit, 1, 0s), 1);
+  EXPECT_EQ(used_after(Op::admit, 2, 10s), 2);
+  EXPECT_EQ(used_after(Op::add, 1, 16s), 2);
+  EXPECT_EQ(used_after(Op::settle, 2, 26s), 1);
+  EXPECT_EQ(used_after(Op::undo, 1, 26s), 0);
+  EXPECT_EQ(redis_.call({"EXISTS", key_of(rule, Shape::slots)}).integer, 0);
+}
+
 TEST_F(Scripts, UndoGivesBackOnlyTheLastTurnOfAQueue) {
   const RulePtr rule = make_rule(Algorithm::leaky_bucket, 1, 1s);
   rule->queue = 5;

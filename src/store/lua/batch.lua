@@ -10,7 +10,8 @@
 --
 -- After the text, a rule whose key is a string returns the second at which that expires, if it has changed,
 -- and the second at which it would have, if that is known. Any other rule returns nil, nil and a table with
--- `save`, which stands for the value until the batch is done with the key.
+-- `save`, which stands for the value until the batch is done with the key. It must not read its key if
+-- a fifth argument says that it was just deleted: in a moving slot, Redis would fail the script.
 local shape_named, muldiv = ...
 
 local KEYS, call, read = KEYS, redis.call, struct.unpack
@@ -102,7 +103,7 @@ function take_item()
   end
   local number = count + 1
   count = number
-  local text, expiry, old_expiry, state = rules[r](key, value, amount, decide)
+  local text, expiry, old_expiry, state = rules[r](key, value, amount, decide, op == RESET)
   shown[number] = fault and '' or text
   if expiry then
     value, due = text, expiry == old_expiry and (not due or due == IN_PLACE) and IN_PLACE or expiry

@@ -50,9 +50,9 @@ local function trim(state, horizon, wanted)
   end
 end
 
-local function open(key, state)
+local function open(key, state, deleted)
   if type(state) ~= 'table' then
-    local head = redis.pcall('LINDEX', key, '0')
+    local head = not deleted and redis.pcall('LINDEX', key, '0')
     local version, used, oldest, newest, old_seconds = 1, 0, 0, 0, seconds
     if type(head) == 'table' or head and #head < HEAD_SIZE then return nil end
     if head then version, used, oldest, newest, old_seconds = read(HEAD, head) end
@@ -129,8 +129,8 @@ local function save(key, state)
   call('EXPIREAT', key, string.format('%d', (state.newest + period) / 1e6 + 1))
 end
 
-return function(key, value, amount, decide)
-  local state = open(key, value)
+return function(key, value, amount, decide, deleted)
+  local state = open(key, value, deleted)
   if state then trim(state, now - period, math.max(amount, LONGEST_RUN)) end
   if not state or state.damaged then return decide() end
 
