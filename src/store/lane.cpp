@@ -151,6 +151,9 @@ net::Task<Failure> Lane::probe(Micros connect_timeout) {
 
   const std::string key = probe_key();
   std::vector<std::string_view> words{"EVAL", probe_script().source, key.empty() ? "0" : "1", key};
+  // A Cluster that is taken for one Redis would fail some batches and not others. It always fails two slots.
+  const std::string elsewhere = settings_.prefix + ":{elsewhere}:probe";
+  if (!router_.clustered_ && !key.empty()) words = {"EVAL", probe_script().source, "2", key, elsewhere};
   failure = co_await connection_.call(words, settings_.timeout);
   if (failure) co_return failure;
 

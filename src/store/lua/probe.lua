@@ -7,7 +7,7 @@ if key then
     {'MGET'}, {'SET', ''}, {'SETRANGE', '0', ''}, {'DEL'}, {'EXPIREAT', '0'},
     {'LINDEX', '0'}, {'LRANGE', '0', '0'}, {'LLEN'}, {'LPOS', ''}, {'RPUSH', ''}, {'LSET', '0', ''},
     {'LREM', '0', ''}, {'LTRIM', '0', '0'},
-    {'ZADD', '0', ''}, {'ZREM', ''}, {'ZCARD'}, {'ZREMRANGEBYSCORE', '0', '0'},
+    {'ZADD', '0', ''}, {'ZCOUNT', '0', '0'}, {'ZREMRANGEBYSCORE', '0', '0'},
   }
   for _, command in ipairs(commands) do
     if not redis.acl_check_cmd(command[1], key, unpack(command, 2)) then
@@ -15,7 +15,11 @@ if key then
     end
   end
 end
-if not redis.acl_check_cmd('TIME') then return redis.error_reply('NOPERM this user may not run TIME') end
+for _, command in ipairs({{'TIME'}, {'EVALSHA', '', '0'}}) do
+  if not redis.acl_check_cmd(unpack(command)) then
+    return redis.error_reply('NOPERM this user may not run ' .. command[1])
+  end
+end
 
 local clock = redis.call('TIME')
 return clock[1] * 1e6 + clock[2]
