@@ -33,6 +33,7 @@ net::Task<Failure> Connection::open(net::Loop& loop, config::RedisServer server,
   auto dialled = co_await net::dial(loop, server.address, server.tls ? tls : nullptr, timeout);
   if (!dialled.value) co_return fail(std::move(dialled.failure));
   stream_ = std::move(*dialled.value);
+  tls_unproven_ = server.tls;
   decoder_ = {};
   buffer_.resize(buffer_size);
 
@@ -70,7 +71,7 @@ net::Task<Failure> Connection::exchange(std::string_view commands, std::size_t c
   replies_.clear();
   const auto deadline = Clock::now() + timeout;
   const std::error_code unsent = co_await stream_.write(commands, timeout);
-  if (unsent) co_return fail("cannot send: " + unsent.message());
+  if (unsent) co_return lose("cannot send: " + unsent.message());
 
   while (replies_.size() < count) {
     net::Transfer got = co_await stream_.read(buffer_, time_until(deadline));
@@ -79,8 +80,9 @@ net::Task<Failure> Connection::exchange(std::string_view commands, std::size_t c
       got = stream_.read_now(buffer_);
       if (got.would_block()) co_return fail("timed out waiting for an answer");
     }
-    if (got.error) co_return fail("the connection broke: " + got.error.message());
-    if (got.bytes == 0) co_return fail("the server closed the connection");
+    if (got.error) co_return lose("the connection broke: " + got.error.message());
+    if (got.bytes == 0) co_return lose("the server closed the connection");
+    tls_unproven_ = false;
     if (!decoder_.feed({buffer_.data(), got.bytes}, replies_)) {
       co_return fail("the answer is not in Redis's protocol");
     }
@@ -98,6 +100,12 @@ net::Task<Failure> Connection::call(std::vector<std::string_view> words, Micros 
 Failure Connection::fail(std::string cause) {
   close();
   return {std::move(cause)};
+}
+
+/// In TLS 1.3, a server turns a client down only after the handshake has seemed to succeed.
+Failure Connection::lose(std::string cause) {
+  if (tls_unproven_) cause += "; it may want a client certificate, or another one, in store.tls";
+  return fail(std::move(cause));
 }
 
 }  // namespace penstock::redis

@@ -40,8 +40,10 @@ class Connection {
  private:
   net::Task<Failure> log_in(const config::RedisServer& server, Micros timeout);
   Failure fail(std::string cause);
+  Failure lose(std::string cause);
 
   net::Stream stream_;
+  bool tls_unproven_ = false;  ///< Nothing has come since the handshake.
   Decoder decoder_;
   std::vector<Reply> replies_;
   std::vector<char> buffer_;
