@@ -2,14 +2,13 @@
 
 import hashlib
 import json
-import subprocess
 import time
 
 import jwt
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from harness import RedisServer, free_port, wait_until
+from harness import RedisCluster
 from load import Wrk, request
 from rig import CPUS, NEVER_REFUSES, PLENTY, print_costs, print_table, strict_store
 
@@ -141,14 +140,9 @@ def telemetry(rig):
 
 
 def cluster(rig):
-    nodes = [
-        rig.start(RedisServer, "--cluster-enabled", "yes", "--cluster-port", free_port()) for _ in range(3)
-    ]
-    create = ["redis-cli", "--cluster", "create", *(node.address for node in nodes), "--cluster-yes"]
-    subprocess.run(create, check=True, stdout=subprocess.DEVNULL)
-    wait_until(lambda: all(node.client.cluster("info")["cluster_state"] == "ok" for node in nodes))
-    sharded = rig.penstock({"store": strict_store(cluster=[node.url for node in nodes])}, redis=False)
-    sharded.stores = nodes
+    shards = rig.start(RedisCluster, replicas=False)
+    sharded = rig.penstock({"store": strict_store(cluster=shards.urls)}, redis=False)
+    sharded.stores = shards.primaries
     costs = rig.measure({"One Redis": (rig.penstock(), Wrk()), "Cluster of three shards": (sharded, Wrk())})
     print_costs(costs)
     print("\nCalculated from Redis's CPU, not measured:\n")

@@ -10,9 +10,10 @@ import contextlib
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "redis_support")
 
 from harness import Authority, Backend, Proxy, RawBackend, RedisServer  # noqa: E402
+from redis_support import STRICT, wait_for_store  # noqa: E402
 
 
 @pytest.fixture
@@ -59,14 +60,22 @@ def redis_server(own):
     return own(RedisServer())
 
 
+@pytest.fixture
+def start_on_redis(start_proxy):
+    """Starts a Proxy with an admin listener and this `store`, and waits until it counts there."""
+    def start(config, store, **options):
+        proxy = start_proxy({**config, "store": store}, admin=True, **options)
+        wait_for_store(proxy)
+        return proxy
+    return start
+
+
 @pytest.fixture(params=["memory", "redis"])
 def store(request):
     """Runs the test once for each store. Its value is the part of a configuration that chooses the store."""
     if request.param == "memory":
         return {}
-    # A busy machine must not look like an outage, and an outage must not pass for Redis by counting locally.
-    url = request.getfixturevalue("redis_server").url
-    return {"store": {"redis": url, "timeout": "10s", "on_failure": "deny"}}
+    return {"store": {"redis": request.getfixturevalue("redis_server").url, **STRICT}}
 
 
 @pytest.fixture(scope="session")

@@ -18,6 +18,10 @@ def always(**limits):
     return {"limits": limits, "always": list(limits)}
 
 
+def on_own_routes(limits):
+    return {"limits": limits, "routes": [{"match": f"/{name}", "limits": [name]} for name in limits]}
+
+
 def answering(response):
     """For a RawBackend: these bytes for each request, on a connection that stays open."""
     def serve(wire):

@@ -13,15 +13,12 @@ from support import (
     assert_problem,
     avoid_window_edge,
     in_parallel,
+    on_own_routes,
     remaining,
 )
 
 REFUSING = {name: {"algorithm": name, "rate": "50/h"} for name in REFUSING_ALGORITHMS}
 REFUSING["quota"] = {"quota": "50/month"}
-
-
-def on_own_routes(limits):
-    return {"limits": limits, "routes": [{"match": f"/{name}", "limits": [name]} for name in limits]}
 
 
 def test_new_key_gets_its_first_request_and_no_more(start_proxy, store):

@@ -1,12 +1,11 @@
 """Choosing, finding and losing upstream servers."""
 
-import glob
 import socket
 from collections import Counter
 
 import pytest
 
-from harness import Backend, free_port, wait_until
+from harness import Backend, Names, free_port, wait_until
 from support import assert_problem, in_parallel
 
 
@@ -92,26 +91,6 @@ def test_threads_keep_their_requests_apart(start_proxy, backend):
     assert [Counter(statuses) for statuses in in_parallel(converse, range(16))] == [
         {210 + n: 20} for n in range(16)
     ]
-
-
-class Names:
-    """A hosts file of the test's own, which nss_wrapper puts in place of the system's."""
-
-    def __init__(self, directory):
-        self._file = directory / "hosts"
-        self._file.write_text("127.0.0.1 localhost\n")
-        self.env = {
-            "LD_PRELOAD": glob.glob("/usr/lib/*/libnss_wrapper.so")[0],
-            "NSS_WRAPPER_HOSTS": self._file,
-            # The sanitizers want to be loaded first, and do not bear deep binding.
-            "ASAN_OPTIONS": "verify_asan_link_order=0",
-            "NSS_WRAPPER_DISABLE_DEEPBIND": "1",
-        }
-
-    def point(self, name, *addresses):
-        draft = self._file.with_suffix(".new")
-        draft.write_text("".join(f"{address} {name}\n" for address in addresses))
-        draft.replace(self._file)
 
 
 @pytest.mark.parametrize("old_server", ["dies", "lives on"])

@@ -6,6 +6,9 @@ import redis
 
 from .process import PATIENCE, Process, free_port, program_path
 
+# Otherwise a primary waits seconds for more replicas before a copy, and for its replicas before it exits.
+PROMPT = ("--repl-diskless-sync-delay", 0, "--shutdown-timeout", 0)
+
 
 class RedisServer(Process):
     """Keeps nothing on disk unless told to: after `client.save()`, a restart finds the data again.
@@ -25,7 +28,7 @@ class RedisServer(Process):
         if config is not None:
             (self.directory / "redis.conf").write_text(config)
             self._command.append(self.directory / "redis.conf")
-        self._command += ["--bind", host, "--port", self.port, "--save", "", *options]
+        self._command += ["--bind", host, "--port", self.port, "--save", "", *PROMPT, *options]
         self.start()
 
     def start(self):
