@@ -85,7 +85,7 @@ void Lane::go_down(const Failure& failure) {
 }
 
 void Lane::retire() {
-  health_.retire();
+  health_.retire(node_ == Directory::nobody);
   connection_.close();
 }
 

@@ -46,9 +46,13 @@ void Health::mark_down(const redis::Failure& failure) {
   down_ = true;
 }
 
-void Health::retire() {
+void Health::retire(bool is_stand_in) {
   const std::scoped_lock lock(mutex_);
-  if (in_use_) spdlog::info("no longer using Redis at {}: another server has taken over", address_);
+  if (in_use_ && is_stand_in) {
+    spdlog::info("Redis at {} is up again", address_);
+  } else if (in_use_) {
+    spdlog::info("no longer using Redis at {}: another server has taken over", address_);
+  }
   failure_ = {};
   in_use_ = false;
   down_ = false;

@@ -50,8 +50,9 @@ class Health {
   // Each logs a change of state once, whichever thread sees it first.
   void mark_up();
   void mark_down(const redis::Failure& failure);
-  /// The server has no slots, so whether it answers no longer matters.
-  void retire();
+  /// The server has no slots, so whether it answers no longer matters. A stand-in was there for servers whose
+  /// addresses were not known.
+  void retire(bool is_stand_in);
 
   /// A guess at the server's clock, which carries on through an outage.
   [[nodiscard]] Time now() const;

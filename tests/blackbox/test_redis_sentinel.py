@@ -74,6 +74,18 @@ def test_dead_sentinels_are_passed_over_and_stop_no_counting(own, start_on_redis
     assert proxy.statuses(10, "/", key("ann")) == [200] * 9 + [429]
 
 
+def test_it_starts_before_its_sentinel(own, start_proxy, redis_server):
+    sentinel = start_sentinel(own, redis_server)
+    sentinel.stop()
+    store = {"sentinel": {"name": "counters", "addresses": [sentinel.address]}, **PATIENT}
+    proxy = start_proxy({**QUOTA, "store": store})
+    assert proxy.statuses(11, "/", key("ann")) == [200] * 10 + [429]
+    sentinel.start()
+    wait_until(lambda: stored_use(redis_server, ANN) == 10)
+    proxy.wait_for_log("is up again")
+    assert "no longer using" not in states(proxy)
+
+
 def test_a_replica_is_not_taken_for_the_primary(own, start_proxy, redis_server):
     redis_server.client.config_set("replica-read-only", "no")
     redis_server.client.slaveof("127.0.0.1", free_port())

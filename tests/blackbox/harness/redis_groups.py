@@ -121,6 +121,9 @@ class RedisCluster(_Group):
     def _knows_all(self, node):
         return len(self._view(node)) == len(self.nodes)
 
+    def _knows_all_slots(self, node):
+        return b"cluster_slots_assigned:%d" % SLOT_COUNT in self._tell(node, "INFO")
+
     def _gossip_until(self, condition):
         """News would take many seconds to spread by itself. A MEET carries it at once."""
         def spread():
@@ -135,7 +138,7 @@ class RedisCluster(_Group):
         """Waits until every node serves and knows who follows whom, and every replica has caught up."""
         roles = {node.id: "-" for node in self.primaries}
         roles.update((replica.id, primary.id) for primary, replica in zip(self.primaries, self.replicas))
-        self._gossip_until(lambda node: self._view(node) == roles)
+        self._gossip_until(lambda node: self._view(node) == roles and self._knows_all_slots(node))
         wait_until(lambda: all(b"cluster_state:ok" in self._tell(node, "INFO") for node in self.nodes),
                    what="the Cluster to serve")
         for pair in zip(self.primaries, self.replicas):
