@@ -60,6 +60,7 @@ class Edges {
     static status on_edge(Operation* operation) {
       auto& watch = static_cast<Watch&>(*operation);
       watch.exhausted = false;
+      watch.edges.loop_.saw_edge_ = true;
       // A waiter may close the descriptor, which the reactor bears only in its last step: reading.
       if (&watch == &watch.edges.in_) {
         resume_all(watch.waiting);

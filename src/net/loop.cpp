@@ -66,6 +66,14 @@ Wait Loop::yield() {
   return {*this, state_->ready, no_timeout};
 }
 
+Task<> Loop::yield_while_busy(int most_rounds) {
+  for (int round = 0; round < most_rounds; ++round) {
+    saw_edge_ = false;
+    co_await yield();
+    if (!saw_edge_) break;
+  }
+}
+
 void Loop::wake(Wait::Queue& queue) {
   if (queue.empty()) return;
   for (Wait& wait : queue) wait.timed.unlink();

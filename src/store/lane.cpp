@@ -20,6 +20,9 @@ using redis::Trouble;
 constexpr std::size_t most_items_a_call = 256;
 constexpr std::size_t most_jobs_a_round = 2048;
 constexpr std::uint8_t most_attempts = 8;
+/// A call costs Redis as much as a dozen keys, so under load the work that is ready goes first and adds to
+/// it.
+constexpr int gathering_rounds = 4;
 
 constexpr Micros heartbeat = 1s;
 constexpr Micros probe_interval = 200ms;
@@ -67,6 +70,7 @@ net::Task<> Lane::pump() {
       // The first jobs wait here until the directory knows their owners.
       if (!failure && node_ == Directory::nobody) leave_queue();
     } else if (!queue_.empty()) {
+      if (last_round_size_ > 1) co_await router_.loop_.yield_while_busy(gathering_rounds);
       failure = co_await send_round();
       // The requests just answered, and those that came meanwhile, go first and fill the next round.
       if (!failure) co_await router_.loop_.yield();
@@ -180,6 +184,7 @@ void Lane::write_round() {
   const auto end = queue_.begin() + static_cast<std::ptrdiff_t>(std::min(queue_.size(), most_jobs_a_round));
   round_.assign(std::make_move_iterator(queue_.begin()), std::make_move_iterator(end));
   queue_.erase(queue_.begin(), end);
+  last_round_size_ = round_.size();
   retries_ = 0;
   if (router_.clustered_) std::ranges::stable_sort(round_, {}, [](const JobPtr& job) { return job->slot; });
 

@@ -51,6 +51,7 @@ class Lane {
   std::deque<JobPtr> queue_;
   std::size_t retries_ = 0;  ///< At the front of the queue, in their first order.
   std::vector<JobPtr> round_;
+  std::size_t last_round_size_ = 0;
   std::vector<Jobs> calls_;
   std::string commands_;
 

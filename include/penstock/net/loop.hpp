@@ -71,6 +71,9 @@ class Loop {
 
   /// Resumes after the work that is ready now.
   Wait yield();
+  /// Resumes once no socket has work ready, or after `most_rounds` of such work. It never lets the thread
+  /// sleep.
+  Task<> yield_while_busy(int most_rounds);
   /// Precise, unlike timeouts, which one coarse timer finds some 10 ms late.
   Task<> sleep(Micros span);
   /// Runs `work` on a thread of its own, and rethrows what it throws. Cancelling waits for it.
@@ -81,6 +84,7 @@ class Loop {
   boost::asio::io_context& context();
 
  private:
+  friend class Edges;
   friend class Wait;
   void run_one();
   void watch(Wait& wait);
@@ -90,6 +94,7 @@ class Loop {
 
   struct State;
   std::unique_ptr<State> state_;
+  bool saw_edge_ = false;
 };
 
 /// A condition variable for the coroutines of one loop: a notification with no waiter is lost.
