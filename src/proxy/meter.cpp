@@ -16,6 +16,12 @@ constexpr std::size_t longest_token = 256;
 constexpr std::string_view data_prefix = "data:";
 constexpr int gzip_window = MAX_WBITS + 16;
 
+constexpr std::array<bool, 256> set_of(std::string_view members) {
+  std::array<bool, 256> set{};
+  for (const unsigned char member : members) set[member] = true;
+  return set;
+}
+
 }  // namespace
 
 std::optional<std::int64_t> parse_figure(std::string_view text) {
@@ -25,23 +31,34 @@ std::optional<std::int64_t> parse_figure(std::string_view text) {
 }
 
 void JsonScanner::feed(std::string_view bytes) {
-  for (const char c : bytes) {
-    if (in_string_) {
-      in_string_ = c != '\n' && (escaped_ || c != '"');
-      escaped_ = !escaped_ && c == '\\';
-      if (!in_string_) continue;
-    } else if (c == '"') {
-      in_string_ = true;
-      escaped_ = false;
-      continue;
-    } else if (c == '{' || c == '[' || c == '}' || c == ']' || c == ',' || c == ':') {
-      on_structure(c);
-      continue;
-    } else if (c == ' ' || c == '\t' || c == '\r' || c == '\n') {
-      continue;
+  static constexpr auto string_stops = set_of("\"\\\n");
+  static constexpr auto off_path_stops = set_of("\"{}[]");
+  while (!bytes.empty()) {
+    // Most of a document is off the path, where only its strings and its depth matter.
+    if (!on_path() && !escaped_) {
+      const auto& stops = in_string_ ? string_stops : off_path_stops;
+      bytes = {std::ranges::find_if(bytes, [&](unsigned char c) { return stops[c]; }), bytes.end()};
+      if (bytes.empty()) return;
     }
-    if (on_path() && token_.size() < longest_token) token_ += c;
+    take(bytes.front());
+    bytes.remove_prefix(1);
   }
+}
+
+void JsonScanner::take(char c) {
+  if (in_string_) {
+    in_string_ = c != '\n' && (escaped_ || c != '"');
+    escaped_ = in_string_ && !escaped_ && c == '\\';
+    if (!in_string_) return;
+  } else if (c == '"') {
+    in_string_ = true;
+    return;
+  } else if (c == '{' || c == '[' || c == '}' || c == ']' || c == ',' || c == ':') {
+    return on_structure(c);
+  } else if (c == ' ' || c == '\t' || c == '\r' || c == '\n') {
+    return;
+  }
+  if (on_path() && token_.size() < longest_token) token_ += c;
 }
 
 void JsonScanner::on_structure(char c) {
@@ -87,7 +104,7 @@ void JsonScanner::restart() {
   levels_.clear();
   off_path_depth_ = 0;
   token_.clear();
-  in_string_ = false;
+  in_string_ = escaped_ = false;
 }
 
 Meter::Meter(std::span<const std::string> path, Fields response)

@@ -35,6 +35,7 @@ class JsonScanner {
     bool matches = false;
   };
 
+  void take(char c);
   void on_structure(char c);
   void end_token();
   void enter_member();

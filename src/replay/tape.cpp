@@ -1,6 +1,6 @@
 #include "tape.hpp"
 
-#include <boost/sort/pdqsort/pdqsort.hpp>
+#include <boost/sort/flat_stable_sort/flat_stable_sort.hpp>
 
 #include <bit>
 #include <limits>
@@ -75,7 +75,9 @@ void Tape::rewind(std::span<const LogFile> files) {
     if (a.time != b.time) return a.time < b.time;
     return a.file == b.file ? a.line < b.line : place(a) < place(b);
   };
-  boost::sort::pdqsort(events_.begin(), events_.end(), earlier);
+  // Logs are nearly in order, which this sort makes use of, with little memory. It cannot take an empty
+  // range.
+  if (!events_.empty()) boost::sort::flat_stable_sort(events_.begin(), events_.end(), earlier);
 }
 
 Micros Tape::load(const Event& event, limit::Ticket& ticket) const {

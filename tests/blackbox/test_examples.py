@@ -173,7 +173,7 @@ def test_full(start_proxy, backend, redis_server, own):
     backend.handler = lambda _: Reply(body={"usage": {"total_tokens": 40}})
     chats = [remaining(proxy.post("/chat", {"X-API-Key": "k-3"}, {"model": "xl"})) for _ in range(2)]
     assert [chat["monthly"] for chat in chats] == [999_985, 999_975]
-    assert chats[1]["tokens"] in (1_998_960, 1_999_920), "its own reserve, unless its figure came with its head"
+    assert chats[1]["tokens"] in (1_998_960, 1_999_920), "less its reserve, or already its figure"
 
     assert proxy.statuses(8, "/search/a", {"X-API-Key": "k-1"}) == [200] * 8
     assert len(search.requests) == 8
