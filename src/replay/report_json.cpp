@@ -4,7 +4,7 @@
 #include "timestamp.hpp"
 
 namespace penstock::embedded {
-extern const std::string_view chart_js, report_page;
+extern const std::string_view chart_js, report_js, report_page;
 }
 
 namespace penstock::replay {
@@ -94,11 +94,12 @@ std::string to_html(const Report& report) {
   for (const char c : to_json(report)) data += c == '<' ? "\\u003c" : std::string_view(&c, 1);
 
   std::string page(embedded::report_page);
-  constexpr std::string_view data_mark = "@REPORT@";
-  constexpr std::string_view library_mark = "@CHART_JS@";
-  // The library stands before the data, so its mark is found before any look-alike from the log.
-  page.replace(page.find(data_mark), data_mark.size(), data);
-  page.replace(page.find(library_mark), library_mark.size(), embedded::chart_js);
+  const auto fill = [&](std::string_view mark, std::string_view text) {
+    page.replace(page.find(mark), mark.size(), text);
+  };
+  fill("@CHART_JS@", embedded::chart_js);
+  fill("@REPORT_JS@", embedded::report_js);
+  fill("@REPORT@", data);  // Last, since a log may hold what looks like a mark.
   return page;
 }
 

@@ -1,5 +1,7 @@
 #include "tally.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <tuple>
 
@@ -11,6 +13,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t clients_listed = 100;
+constexpr std::size_t rules_listed = 3;
 constexpr std::int64_t most_slots = 240;
 
 Timeline timeline_over(Span span) {
@@ -23,9 +26,18 @@ Timeline timeline_over(Span span) {
   return {start, step, std::vector<Timeline::Slot>((span.last - start) / step + 1)};
 }
 
+/// A plan's or a consumer's numbers may have decided, in place of the limit's own.
+std::string rules_text(const std::set<const limit::Rule*>& rules) {
+  std::set<std::string> texts;
+  for (const limit::Rule* rule : rules) texts.insert(config::numbers_text(rule));
+  if (texts.size() > rules_listed) return fmt::format("{} rules, by plan or consumer", texts.size());
+  return fmt::format("{}", fmt::join(texts, " or "));
+}
+
 }  // namespace
 
-Tally::Tally(const policy::Policy& policy, const Tape& tape) : tape_(tape) {
+Tally::Tally(const policy::Policy& policy, const Tape& tape)
+    : tape_(tape), rules_applied_(policy.limits().size()) {
   report_.span = {tape.events().front().time, tape.events().back().time};
   report_.timeline = timeline_over(report_.span);
 
@@ -74,6 +86,7 @@ Tally::RefusedClient* Tally::count_limits(const Event& event, const limit::Ticke
   for (const limit::Charge& charge : ticket.charges) {
     LimitReport& limit = report_.limits[charge.rule->index];
     ++limit.requests;
+    rules_applied_[charge.rule->index].insert(charge.rule);
     if (charge.verdict.allowed) {
       if (ticket.outcome == limit::Outcome::admitted && charge.verdict.delay > 0s) ++limit.delayed;
       continue;
@@ -117,6 +130,9 @@ void Tally::rank_clients() {
 
 Report Tally::finish() && {
   rank_clients();
+  for (std::size_t index = 0; index < rules_applied_.size(); ++index) {
+    if (!rules_applied_[index].empty()) report_.limits[index].rule = rules_text(rules_applied_[index]);
+  }
   std::erase_if(report_.routes, [](const RouteReport& route) { return route.requests == 0; });
   std::ranges::stable_sort(report_.routes, std::greater{},
                            [](const RouteReport& route) { return std::pair(route.refused, route.requests); });

@@ -2,6 +2,8 @@
 
 #include <boost/container/flat_set.hpp>
 
+#include <set>
+
 #include "penstock/policy/policy.hpp"
 #include "penstock/replay/report.hpp"
 #include "tape.hpp"
@@ -31,6 +33,7 @@ class Tally {
 
   const Tape& tape_;
   Report report_;
+  std::vector<std::set<const limit::Rule*>> rules_applied_;  ///< By limit.
   HashMap<ClientId, RefusedClient> refused_clients_;
 };
 

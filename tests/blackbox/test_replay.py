@@ -201,8 +201,29 @@ def test_a_suggestion_passes_check_and_stops_only_the_guessing(file, site):
     assert f"would have refused {report['refused']:,} requests" in text
 
 
+@pytest.mark.parametrize("offices, rule", [
+    (0, "2/h"), (1, "2/h or 5/s"), (3, "4 rules, by plan or consumer")])
+def test_the_report_names_the_numbers_that_were_applied(command, file, offices, rule):
+    log = file("access.log", "".join(combined(0, f"192.0.2.{host}", "GET /") for host in range(5)))
+    consumers = {f"office-{host}": {"ips": f"192.0.2.{host}", "limits": {"it": {"rate": f"{5 + host}/s"}}}
+                 for host in range(offices)}
+    config = {**always(rate="10/s", plans={"guest": {"rate": "2/h"}}), "plans": ["free", "guest"],
+              "anonymous_plan": "guest", "consumers": consumers}
+    assert json.loads(output_of(*command(config), "--json", log))["limits"][0]["rule"] == rule
+
+
+def test_the_page_marks_round_times_and_counts_refused_clients(browser, command, file):  # noqa: F811
+    log = file("access.log", "".join(combined(at, "192.0.2.1", "GET /") for at in (1000, 1000, 30000)))
+    page = log.with_name("report.html")
+    output_of(*command(always(rate="1/min", burst=2)), "--html", page, log)
+    browser.get(page.as_uri())
+    labels = browser.execute_script("return Chart.getChart('timeline').scales.x.ticks.map(t => t.label)")
+    assert labels == [f"0{hour}:00" for hour in range(1, 9)]
+    assert "1/min, burst 2; 0 clients refused" in browser.find_element(By.ID, "peaks").text
+
+
 def test_the_page_draws_the_report_and_keeps_text_as_text(browser, command, file, site):  # noqa: F811
-    markup = "</script><img src=x onerror=alert(1)><!--<script>@CHART_JS@"
+    markup = "</script><img src=x onerror=alert(1)><!--<script>@CHART_JS@@REPORT_JS@"
     log = file("access.log", markup + "\n" + "".join(combined(*visit) for visit in site))
     page = log.with_name("report.html")
     config = {"limits": {"per-ip": {"rate": "60/min"}, "account": {"by": "body.user", "rate": "5/min"}},
