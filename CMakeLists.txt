@@ -16,7 +16,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Rooms.cmake)
 
 # A room links only rooms listed before it.
-foreach(room base limit policy config telemetry net http redis store control proxy admin replay cli)
+foreach(room base limit policy net config telemetry http redis store control proxy admin replay cli)
   include(src/${room}/room.cmake)
 endforeach()
 

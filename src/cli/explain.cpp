@@ -24,6 +24,11 @@ class AskedRequest {
     if (!peer)
       throw config::Error(fmt::format("--ip: \"{}\" is not an IP address; write one such as 192.0.2.7",
                                       printable(options.ip)));
+    if (options.method.empty() || options.method.find_first_of("/: ") != std::string::npos) {
+      throw config::Error(
+          fmt::format("METHOD: \"{}\" is not a method; write the method and then the URL, as in GET /login",
+                      printable(options.method)));
+    }
     for (std::string_view header : options.headers) {
       if (header.find(':') == std::string_view::npos)
         throw config::Error("-H: a header has no colon; write -H 'Name: value'");
@@ -62,12 +67,15 @@ void fetch_keys(policy::JwtVerifier& verifier) {
   net::Loop loop;
   const auto answer =
       loop.run(http::fetch(loop, verifier.options().jwks_url, {.tls = {.ca = verifier.options().jwks_ca}}));
-  if (!answer.value || answer.value->status != 200) {
+  try {
+    if (!answer.value) throw std::invalid_argument(answer.failure);
+    if (answer.value->status != 200)
+      throw std::invalid_argument(fmt::format("it answered {}", answer.value->status));
+    verifier.replace_keys(answer.value->body);
+  } catch (const std::invalid_argument& error) {
     throw std::runtime_error(
-        fmt::format("the token cannot be checked, as jwks_url gave no keys: {}",
-                    answer.value ? fmt::format("it answered {}", answer.value->status) : answer.failure));
+        fmt::format("the token cannot be checked, as jwks_url gave no keys: {}", error.what()));
   }
-  verifier.replace_keys(answer.value->body);
 }
 
 void print_fact(std::string_view topic, std::string_view fact) {

@@ -93,6 +93,8 @@ Config compile(Node document, const std::string& name, const Flags& flags, Fault
   read_identity(root["identity"], draft);
   read_plans(root, draft);
   read_limits(root["limits"], draft);
+  // Each use of a name beyond the bound would be one more fault, and a slow one to word.
+  if (root["limits"].entries().size() > max_limits) faults.raise();
   read_routes(root, draft);
   read_plan_numbers(root["limits"], draft.definition);
   policy::Directory consumers = read_consumers(root["consumers"], draft.definition);
@@ -117,6 +119,8 @@ std::string read_file(const std::string& path) {
     throw std::invalid_argument(
         fmt::format("the file cannot be read ({}); check its path and permissions", std::strerror(errno)));
   }
+  // With --upstream, a file that was cut to nothing would otherwise pass, and lift every limit.
+  if (trim(text, " \t\r\n").empty()) throw std::invalid_argument("the file is empty; write it again");
   return text;
 }
 
@@ -147,6 +151,8 @@ Config parse(std::string_view yaml, const std::string& name, const Flags& flags)
 }
 
 Config load(const std::string& path, const Flags& flags) {
+  if (path.empty() && flags.upstream.empty())
+    throw Error("there is no configuration; pass -c FILE, or --upstream URL and --rate N/PERIOD");
   if (path.empty()) return parse("", path, flags);
   std::string text;
   try {

@@ -1,1 +1,1 @@
-penstock_room(config penstock_policy Boost::json Boost::url yaml-cpp)
+penstock_room(config penstock_policy penstock_net Boost::json Boost::url yaml-cpp)

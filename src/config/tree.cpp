@@ -97,15 +97,19 @@ void TreeBuilder::give_up(Place place, std::string_view message) {
   faults_.raise();
 }
 
+void TreeBuilder::give_up_on_depth(Place place) {
+  give_up(place, fmt::format("this is nested too deeply; write at most {} levels", max_depth));
+}
+
+void TreeBuilder::give_up_on_size(Place place) {
+  give_up(place, fmt::format("the document is too large with its aliases filled in; write at most {} values",
+                             max_values));
+}
+
 void TreeBuilder::count(const Node& node, Place place, std::size_t depth) {
   bytes_ += node.key.size() + node.text.size();
-  if (depth > max_depth)
-    give_up(place, fmt::format("this is nested too deeply; write at most {} levels", max_depth));
-  if (++values_ > max_values || bytes_ > 2 * max_file_size) {
-    give_up(place,
-            fmt::format("the document is too large with its aliases filled in; write at most {} values",
-                        max_values));
-  }
+  if (depth > max_depth) give_up_on_depth(place);
+  if (++values_ > max_values || bytes_ > 2 * max_file_size) give_up_on_size(place);
   for (const Node& item : node.items) count(item, place, depth + 1);
 }
 

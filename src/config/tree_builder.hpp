@@ -20,6 +20,8 @@ class TreeBuilder {
   Node take() { return std::move(root_); }
 
   [[noreturn]] void give_up(Place place, std::string_view message);
+  [[noreturn]] void give_up_on_depth(Place place);
+  [[noreturn]] void give_up_on_size(Place place);
 
  private:
   struct Open {

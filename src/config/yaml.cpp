@@ -13,12 +13,32 @@ namespace penstock::config {
 namespace {
 
 constexpr auto npos = std::string_view::npos;
+constexpr auto no_break_fault = "YAML takes this no-break space for a letter; write a plain space";
 
 Place place_of(const YAML::Mark& mark) { return {mark.line + 1, mark.column + 1}; }
 
+Place place_at(std::string_view text, std::size_t offset) {
+  const auto before = text.substr(0, offset);
+  return {static_cast<int>(std::ranges::count(before, '\n')) + 1,
+          static_cast<int>(offset - before.rfind('\n'))};
+}
+
+/// Gives up at what came with text copied from a web page, which the parser trips on only further down.
+void blame_pasted_marks(std::string_view text, int last_line, TreeBuilder& builder) {
+  for (int number = 1; number <= last_line && !text.empty(); ++number) {
+    const auto line = take_until(text, '\n');
+    if (line.starts_with("```")) builder.give_up({number, 1}, "this is a Markdown fence; remove the line");
+    const auto indent = std::min(line.find_first_not_of(" -"), line.size());
+    const auto first_word = line.substr(0, line.find_first_of(" #\"'", indent));
+    if (const auto at = first_word.find("\u00a0"); at != npos) {
+      builder.give_up({number, static_cast<int>(at) + 1}, no_break_fault);
+    }
+  }
+}
+
 class Events : public YAML::EventHandler {
  public:
-  explicit Events(TreeBuilder& builder) : builder_(builder) {}
+  Events(std::string_view text, TreeBuilder& builder) : text_(text), builder_(builder) {}
 
   void OnDocumentStart(const YAML::Mark&) override {}
   void OnDocumentEnd() override { ended_ = true; }
@@ -30,6 +50,8 @@ class Events : public YAML::EventHandler {
   }
   void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& value) override {
+    // Indented with no-break spaces, a key is still valid YAML.
+    if (tag == "?" && value.starts_with("\u00a0")) builder_.give_up(place_of(mark), no_break_fault);
     builder_.add({.kind = Node::Kind::text, .place = start(mark, tag), .text = value}, anchor);
   }
   void OnSequenceStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
@@ -50,6 +72,7 @@ class Events : public YAML::EventHandler {
  private:
   Place start(const YAML::Mark& mark, std::string_view tag) {
     if (ended_) {
+      blame_pasted_marks(text_, place_of(mark).line, builder_);
       builder_.give_up(
           place_of(mark),
           "a second document starts here; remove the --- above it, or indent it as the first key is");
@@ -60,6 +83,7 @@ class Events : public YAML::EventHandler {
     return place_of(mark);
   }
 
+  std::string_view text_;
   TreeBuilder& builder_;
   bool ended_ = false;
 };
@@ -75,6 +99,31 @@ std::string as_utf8(std::string_view text) {
                                   static_cast<unsigned char>(text[at + !little]));
   }
   return boost::nowide::utf::convert_string<char>(wide.data(), wide.data() + wide.size());
+}
+
+/// YAML takes a carriage return alone for a line end. yaml-cpp does not, and lets a comment run on.
+std::string with_line_feeds(std::string text) {
+  for (auto at = text.find('\r'); at != npos; at = text.find('\r', at + 1)) {
+    if (text[at + 1] != '\n') text[at] = '\n';
+  }
+  return text;
+}
+
+/// yaml-cpp may take in all that stands in brackets before it reports any, at some 300 bytes a token.
+/// Brackets in quotes and comments count here too, hence the wide margin over `max_depth`.
+void bound_brackets(std::string_view text, TreeBuilder& builder) {
+  constexpr std::size_t most_open = 100'000;
+  std::size_t open = 0;
+  std::size_t values = 0;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const bool opens = text[at] == '[' || text[at] == '{';
+    if (opens) ++open;
+    if (open == 0) continue;
+    if (text[at] == ']' || text[at] == '}') --open;
+    if (opens || text[at] == ',') ++values;
+    if (open > most_open) builder.give_up_on_depth(place_at(text, at));
+    if (values > max_values) builder.give_up_on_size(place_at(text, at));
+  }
 }
 
 std::string_view line_of(std::string_view text, int number) {
@@ -98,7 +147,6 @@ std::optional<Place> open_quote(std::string_view text, int last_line) {
 std::string_view advice_for(std::string_view line) {
   const auto brace = line.find_first_of("{[");
   if (line.substr(0, line.find_first_not_of(" \t")).find('\t') != npos) return "indent with spaces, not tabs";
-  if (line.starts_with("\u00a0")) return "indent with plain spaces, not no-break ones";
   if (brace != npos && line.find("${", brace) != npos)
     return "inside braces or brackets, quote the value: \"${VAR}\"";
   if (brace != npos && line.find("/{", brace) != npos)
@@ -113,19 +161,21 @@ std::string_view advice_for(std::string_view line) {
 
 Node read_yaml(std::string_view bytes, Faults& faults) {
   TreeBuilder builder(faults);
-  const std::string text = as_utf8(bytes);
+  const std::string text = with_line_feeds(as_utf8(bytes));
+  bound_brackets(text, builder);
   // yaml-cpp lets an open quote run to the end of a file that ends in a line break.
   std::istringstream stream(text + "\n#");
   try {
     if (text.find('\0') != npos) builder.give_up({}, "the file holds a NUL byte; save it as UTF-8 text");
     YAML::Parser parser(stream);
-    Events events(builder);
+    Events events(text, builder);
     // A stray comma makes empty documents for ever.
     for (int documents = 0; parser.HandleNextDocument(events); ++documents) {
       if (documents == 8) builder.give_up({}, "a stray comma or bracket follows the document; remove it");
     }
   } catch (const YAML::Exception& error) {
     const Place place = place_of(error.mark);
+    blame_pasted_marks(text, place.line, builder);
     if (const auto quote = open_quote(text, place.line))
       builder.give_up(*quote, "this quote is never closed; close it on the same line");
     builder.give_up(place, fmt::format("this is not valid YAML ({}); {}", error.msg,

@@ -267,7 +267,8 @@ std::vector<Key> keys_from_pem(std::string_view pem) {
     keys.push_back(public_key(decode_der(label, der.value_or(""))));
   }
   if (keys.empty())
-    throw std::invalid_argument("this is not PEM; give text that starts with -----BEGIN PUBLIC KEY-----");
+    throw std::invalid_argument(
+        "this is not PEM; give UTF-8 text that starts with -----BEGIN PUBLIC KEY-----");
   return keys;
 }
 
@@ -278,7 +279,7 @@ std::vector<Key> keys_from_jwks(std::string_view jwks) {
   if (listed == nullptr || !listed->is_array()) {
     throw std::invalid_argument(document && document->contains("jwks_uri")
                                     ? "this is an OpenID discovery document; use the URL in its jwks_uri"
-                                    : "this is not a JWKS: a JSON object with a list of \"keys\"");
+                                    : "this is not a JWKS: well-formed JSON with a list of \"keys\"");
   }
   if (listed->get_array().size() > max_keys) throw std::invalid_argument("the JWKS has more than 256 keys");
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from pathlib import Path
 
 import jwt
 import pytest
@@ -65,6 +66,57 @@ def test_check_reads_certificates_beside_the_file(written, authority, tmp_path):
     assert result.returncode == 2 and re.search(r"f.yaml:6:10: \S+ is not the key of", result.stderr)
 
 
+@pytest.mark.parametrize("damaged", ["cert", "ca"])
+def test_check_finds_a_chain_that_is_cut_short(written, authority, tmp_path, damaged):
+    issued = authority.issue()
+    whole = Path(issued.cert).read_text()
+    (tmp_path / "cut.pem").write_text(whole + whole[:200])
+    tls = {**issued.config, damaged: "cut.pem"}
+    upstreams = {"api": {"servers": "https://backend", "tls": tls}}
+    result = run_penstock("check", "-c", written(json.dumps({"upstream": "api", "upstreams": upstreams})))
+    assert result.returncode == 2 and re.search(r"f.yaml:1:\d+: cannot use the .*cut.pem", result.stderr)
+
+
+@pytest.mark.parametrize("line_end", ["\r", "\r\n"])
+def test_a_comment_ends_at_any_line_end(written, line_end):
+    lines = ["# Ours.", "upstream: http://backend", "limits:", "  a: {rate: 7/s}", "always: [a]"]
+    assert table(written(line_end.join(lines)))[2:] == [["Every request", "a", "IP address", "1", "7/s"]]
+
+
+@pytest.mark.parametrize("text, fault", [
+    ("", "1:1: the file is empty"),
+    ("\n \n", "1:1: the file is empty"),
+    ("```yaml\nthreads: 1\n```\n", "1:1: this is a Markdown fence"),
+    ("threads:\u00a01\n\nmax_keys: 5\n", "1:9: YAML takes this no-break space"),
+    ("threads:\u00a01  # One.\n\nmax_keys: 5\n", "1:9: YAML takes this no-break space"),
+    ("log:\n  level: info\n\u00a0 access: off\n  x\n", "3:1: YAML takes this no-break space"),
+])
+def test_a_spoilt_file_gets_its_cause(written, text, fault):
+    result = run_penstock("check", "-c", written(text), "--upstream", "http://backend")
+    assert result.returncode == 2 and f"f.yaml:{fault}" in result.stderr
+
+
+@pytest.mark.parametrize("start, unit, count, fault", [
+    ("a: ", "[", 20_000_000, "at most 32 levels"),
+    ("{a: [", "1,", 10_000_000, "at most 4000000 values"),
+])
+def test_brackets_far_past_a_bound_are_refused_unparsed(written, start, unit, count, fault):
+    result = run_penstock("check", "-c", written(start + unit * count))
+    assert result.returncode == 2 and fault in result.stderr
+
+
+def test_too_many_limits_are_one_fault(written):
+    names = [f"l{number}" for number in range(3000)]
+    config = {"upstream": "http://backend", "limits": dict.fromkeys(names, {"rate": "1/s"}), "always": names}
+    [fault] = run_penstock("check", "-c", written(json.dumps(config))).stderr.splitlines()
+    assert "too many limits" in fault
+
+
+def test_a_command_without_a_configuration_asks_for_one():
+    result = run_penstock("check")
+    assert result.returncode == 2 and "pass -c FILE" in result.stderr
+
+
 def test_flags_alone_serve_one_limit_by_address(start_proxy, backend):
     proxy = start_proxy(None, args=["--upstream", backend.url, "--rate", "2 per hour",
                                     "--trusted-proxies", "127.0.0.1,10.0.0.0/8"])
@@ -113,6 +165,8 @@ def test_explain_fetches_the_jwks_only_to_check_a_token(written, backend):
     token = jwt.encode({"sub": "ann"}, key, "RS256")
     command = ["explain", "-c", path, "GET", "/", "-H", f"Authorization: Bearer {token}"]
     assert "it answered 404" in run_penstock(*command).stderr
+    backend.handler = lambda _: Reply(body='{"keys": [],}')
+    assert "jwks_url gave no keys: this is not a JWKS: well-formed JSON" in run_penstock(*command).stderr
     jwk = json.loads(jwt.algorithms.RSAAlgorithm.to_jwk(key.public_key()))
     backend.handler = lambda _: Reply(body={"keys": [jwk]})
     assert re.search(r"^User +ann$", run_penstock(*command).stdout, re.MULTILINE)
@@ -122,6 +176,12 @@ def test_explain_fetches_the_jwks_only_to_check_a_token(written, backend):
 def test_explain_refuses_a_bad_option(option):
     result = run_penstock("explain", "-c", FULL, "GET", "/", *option, env=SECRETS)
     assert result.returncode == 2 and result.stderr.startswith(option[0])
+
+
+@pytest.mark.parametrize("arguments", [["/login", "POST"], ["POST /login", "x"]])
+def test_explain_refuses_a_url_for_the_method(arguments):
+    result = run_penstock("explain", "-c", FULL, *arguments, env=SECRETS)
+    assert result.returncode == 2 and "is not a method" in result.stderr
 
 
 def test_limits_has_a_column_for_each_plan_and_names_no_consumer():

@@ -143,7 +143,7 @@ TEST(Faults, OfIdentitiesAndConsumers) {
       {"identity: {^api_key: {unlisted: reject}}", "where keys are sent"},
       {"identity: {^user: {header: U}}", "lacks from"},
       {"identity: {user: {^jwt: {claim: sub}}}", "needs one of secret"},
-      {"identity: {user: {jwt: {public_key: ^/dev/null}}}", "one of secret, public_key"},
+      {"identity: {user: {jwt: {public_key: ^/dev/null}}}", "the file is empty"},
       {"identity: {user: {jwt: {jwks_url: ^example.com}}}", "not a URL"},
       {"plans: [a, ^a]", "listed twice"},
       {"plans: ^{a: {}}", "a list of names"},
