@@ -76,6 +76,8 @@ net::Task<SimpleResponse> answer_override(control::Controller& control, const ht
     existed = co_await control.change(change);
   } catch (const config::Error& fault) {
     throw Refusal(400, fault.what());
+  } catch (const std::length_error& fault) {
+    throw Refusal(413, fault.what());
   }
   if (!existed.value) throw Refusal(503, existed.failure);
   if (erase && !*existed.value) {

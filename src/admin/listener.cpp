@@ -1,5 +1,7 @@
 #include "penstock/admin/listener.hpp"
 
+#include <sys/socket.h>
+
 #include "api.hpp"
 #include "metrics.hpp"
 #include "overview.hpp"
@@ -16,7 +18,6 @@ using namespace std::chrono_literals;
 using http::SimpleRequest;
 using http::SimpleResponse;
 
-constexpr std::size_t max_body = 1 << 20;
 constexpr std::size_t max_connections = 256;
 
 struct Asset {
@@ -31,6 +32,28 @@ constexpr std::array assets{
     Asset{"/dashboard.js", "text/javascript; charset=utf-8", &embedded::dashboard_js},
     Asset{"/chart.js", "text/javascript; charset=utf-8", &embedded::chart_js},
     Asset{"/openapi.yaml", "application/yaml", &embedded::openapi_yaml},
+};
+
+/// When each connection, by its descriptor, was opened or last sent a request.
+using LastAsked = std::map<int, Clock::time_point>;
+
+/// A connection's entry in LastAsked. It must go with the socket, whose descriptor will be used again.
+class Seat {
+ public:
+  Seat(LastAsked& all, int descriptor) : all_(all), descriptor_(descriptor) {
+    all[descriptor] = Clock::now();
+  }
+  Seat(const Seat&) = delete;
+  Seat& operator=(const Seat&) = delete;
+  ~Seat() { all_.erase(descriptor_); }
+
+  void note_request() const {
+    if (const auto entry = all_.find(descriptor_); entry != all_.end()) entry->second = Clock::now();
+  }
+
+ private:
+  LastAsked& all_;
+  int descriptor_;
 };
 
 SimpleResponse plain(std::string text) { return {200, "text/plain; charset=utf-8", std::move(text)}; }
@@ -65,10 +88,26 @@ class Listener::State {
   net::Task<> accept_forever(net::Acceptor& acceptor) {
     for (;;) {
       const auto accepted = co_await acceptor.accept();
-      net::Stream stream(loop_, accepted.descriptor);
-      if (connections_.size() < max_connections)
-        connections_.add(http::serve(std::move(stream), handler_, max_body));
+      if (last_asked_.size() >= max_connections) drop_stalest();
+      connections_.add(serve(accepted.descriptor));
     }
+  }
+
+  /// Refusing the newest instead would let idle connections fail the health check.
+  void drop_stalest() {
+    const auto stalest = std::ranges::min_element(last_asked_, {}, &LastAsked::value_type::second);
+    ::shutdown(stalest->first, SHUT_RDWR);  // Unlike cancelling its task, this lets a change run to its end.
+    last_asked_.erase(stalest);
+  }
+
+  net::Task<> serve(int descriptor) {
+    net::Stream stream(loop_, descriptor);
+    const Seat seat(last_asked_, descriptor);
+    const http::SimpleHandler handler = [&](const SimpleRequest& request) {
+      seat.note_request();
+      return answer(request);
+    };
+    co_await http::serve(std::move(stream), handler, control::max_entry_bytes);
   }
 
   net::Task<SimpleResponse> answer(const SimpleRequest& request) {
@@ -122,7 +161,7 @@ class Listener::State {
   net::Loop& loop_;
   const Instance& instance_;
   History history_;
-  http::SimpleHandler handler_ = [this](const SimpleRequest& request) { return answer(request); };
+  LastAsked last_asked_;
   net::TaskGroup connections_;
   net::TaskGroup tasks_;
 };

@@ -79,6 +79,10 @@ class Controller::State {
     const std::string failure = co_await catch_up();
     if (!failure.empty()) co_return net::Result<bool>{.failure = failure};
     if (change.json) change.json = config::canonical_json(*snapshot, change);
+    if (change.json && change.json->size() >= max_entry_bytes) {
+      throw std::length_error(
+          "This entry would take over 1 MiB as stored, where each of api_keys is a hash.");
+    }
     auto stored = co_await store.put(std::move(change));
     if (stored.value) co_await catch_up();
     co_return stored;

@@ -1,5 +1,6 @@
 """The admin API. Every answer that a test gets is also checked against the OpenAPI file."""
 
+import contextlib
 import functools
 import hashlib
 import re
@@ -9,7 +10,7 @@ import jsonschema
 import pytest
 import yaml
 
-from harness import fetch, free_port, wait_until
+from harness import Wire, fetch, free_port, wait_until
 from harness.proxy import ROOT
 from operator_tools import one_limit, reload
 
@@ -231,7 +232,31 @@ def test_a_bad_body_names_its_field_and_changes_nothing(start_instance, redis_se
         assert named in response.json()["detail"] and "key-of-acme" not in response.text
     assert call(proxy, "PUT", "/api/consumers/acme", b" " * (2**20 + 1)).status == 413
     assert call(proxy, "GET", "/api/consumers/acme").json() == before
-    assert [key for key in redis_server.client.keys() if b"registry" in key] == []
+    assert [key for key in redis_server.client.keys() if b"overrides" in key] == []
+
+
+def test_an_entry_is_stored_only_if_put_would_take_it_back(start_instance):
+    first, second = start_instance(), start_instance()
+    stored = first.admin("PUT", "/api/consumers/big", {"api_keys": [f"k{n}" for n in range(14_100)]}).body
+    assert 0.99 * 2**20 < len(stored) <= 2**20
+    assert second.admin("PUT", "/api/consumers/big", stored.ljust(2**20)).body == stored
+    for count in (14_200, 90_000):
+        response = call(first, "PUT", "/api/consumers/big", {"api_keys": [f"k{n}" for n in range(count)]})
+        assert response.status == 413 and "api_keys" in response.json()["detail"]
+    assert first.admin("GET", "/api/consumers/big").body == stored
+
+
+def test_idle_connections_do_not_shut_out_the_health_check(start_proxy):
+    proxy = start_proxy(PLANS, admin=True)
+    with contextlib.ExitStack() as stack:
+        scraper, *idle = (stack.enter_context(Wire.connect(proxy.admin_port)) for _ in range(200))
+        for _ in range(6):
+            assert fetch(proxy.admin_port, "GET", "/healthz").status == 200
+            assert scraper.request("GET", "/metrics").status == 200
+            idle += [stack.enter_context(Wire.connect(proxy.admin_port)) for _ in range(100)]
+        assert fetch(proxy.admin_port, "GET", "/healthz").status == 200
+        assert idle[-250].request("GET", "/healthz").status == 200
+        assert idle[-257].is_closed()
 
 
 def test_two_instances_cannot_give_one_key_to_two_consumers(start_instance):

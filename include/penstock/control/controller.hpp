@@ -12,6 +12,9 @@ namespace penstock::control {
 
 using Snapshot = std::shared_ptr<const config::Config>;
 
+/// Of a consumer or a plan as JSON. Every instance must be able to read one within the store's timeout.
+constexpr std::size_t max_entry_bytes = 1 << 20;
+
 /// Makes each new snapshot from the file and from the consumers and plans in Redis, and keeps the keys of a
 /// JWKS fresh. It lives on one loop.
 class Controller {
@@ -30,7 +33,7 @@ class Controller {
   void request_reload();
 
   /// Stores a consumer or a plan for the fleet, or erases it. The value says whether one was stored before.
-  /// Throws config::Error, and changes nothing, if it is not valid.
+  /// Changes nothing and throws config::Error if it is not valid, or std::length_error if it is too large.
   net::Task<net::Result<bool>> change(config::Override change);
 
   [[nodiscard]] const Snapshot& snapshot() const;
