@@ -174,7 +174,7 @@ components:
     Unauthorized: {description: The token is missing or wrong., content: *problem}
     NotFound: {description: Nothing has this name., content: *problem}
     NoRedis: {description: "This instance has no `store`, so it cannot keep the change.", content: *problem}
-    TooLarge: {description: The body is over 1 MiB., content: *problem}
+    TooLarge: {description: "The body, or the entry as it would be stored, is over 1 MiB.", content: *problem}
     Unavailable: {description: "Redis cannot be used, or the instance is draining.", content: *problem}
 
   schemas:
@@ -230,7 +230,7 @@ components:
       items:
         type: object
         additionalProperties: false
-        required: [limit, digest, refusals, consumer, plan, address]
+        required: [limit, digest, refusals, consumer, plan, address, by_address]
         properties:
           limit: {type: string}
           digest: {type: string}
@@ -238,6 +238,7 @@ components:
           consumer: {type: string}
           plan: {type: string}
           address: {type: string}
+          by_address: {type: boolean, description: It is no named consumer and was counted by its address alone.}
     Overview:
       type: object
       additionalProperties: false
@@ -293,11 +294,15 @@ components:
           type: array
           items:
             type: object
-            required: [name, by, numbers, shadow, rate]
+            required: [name, by, numbers, plans, shadow, rate]
             properties:
               name: {type: string}
               by: {type: array, items: {type: string}}
               numbers: {type: string, description: "The limit's own, before any plan's."}
+              plans:
+                type: object
+                description: The numbers in force, for the plans that have other ones.
+                additionalProperties: {type: string}
               shadow: {type: boolean}
               rate: {$ref: "#/components/schemas/Flow"}
         routes:

@@ -6,8 +6,10 @@
 #include <boost/json/value.hpp>
 #include <climits>
 #include <cmath>
+#include <functional>
 
 #include "penstock/config/units.hpp"
+#include "penstock/policy/definition.hpp"
 
 namespace penstock::admin {
 namespace {
@@ -74,6 +76,18 @@ json::object point_json(const History::Point& point) {
   return object;
 }
 
+/// The numbers in force for each plan that does not have the limit's own.
+json::object plans_json(const policy::Policy& policy, const policy::Limit& limit) {
+  const std::uint32_t index = policy.definition().limit_named(limit.name).value();
+  const std::string own = config::numbers_text(limit.rule.get());
+  json::object plans;
+  for (std::uint32_t plan = 0; plan < policy.plans().size(); ++plan) {
+    const std::string numbers = config::numbers_text(policy.rule(index, plan));
+    if (numbers != own) plans[printable(policy.plans()[plan])] = numbers;
+  }
+  return plans;
+}
+
 json::array limits_json(const policy::Policy& policy, std::map<std::string, Flow> rates) {
   return array_of(policy.limits(), [&](const policy::Limit& limit) {
     const Flow& rate = rates[limit.name];
@@ -81,6 +95,7 @@ json::array limits_json(const policy::Policy& policy, std::map<std::string, Flow
         {"name", limit.name},
         {"by", array_of(limit.by, [](const policy::Part& part) { return text(part.text()); })},
         {"numbers", config::numbers_text(limit.rule.get())},
+        {"plans", plans_json(policy, limit)},
         {"shadow", limit.rule->shadow},
         {"rate", flow_json(rate.admitted, rate.refused + rate.shadow_refused)}};
   });
@@ -99,12 +114,30 @@ json::array routes_json(const History& history, const std::map<std::string, Flow
   });
 }
 
-json::object client_json(const telemetry::RefusedClient& client) {
+/// Also when its limit is by something else, and fell back to the address.
+bool counted_by_address(const policy::Policy& policy, const telemetry::RefusedClient& client) {
+  if (!client.consumer.empty()) return false;
+  policy::UsageQuery query;
+  query.limit = client.limit;
+  query.keys = {client.address.text()};
+  query.as = "ip";
+  try {
+    return policy::find_counter(policy, query).client == client.digest;
+  } catch (const std::invalid_argument&) {
+    return false;  // The limit is gone, or counts a combination.
+  }
+}
+
+json::object client_json(const policy::Policy& policy, const telemetry::RefusedClient& client) {
   std::string digest;
   append_base64url(digest, client.digest.view());
-  return {{"limit", client.limit},       {"digest", digest},
-          {"refusals", client.refusals}, {"consumer", text(client.consumer)},
-          {"plan", text(client.plan)},   {"address", client.address.text()}};
+  return {{"limit", client.limit},
+          {"digest", digest},
+          {"refusals", client.refusals},
+          {"consumer", text(client.consumer)},
+          {"plan", text(client.plan)},
+          {"address", client.address.text()},
+          {"by_address", counted_by_address(policy, client)}};
 }
 
 }  // namespace
@@ -132,8 +165,9 @@ std::string overview_json(const Instance& instance, const History& history) {
   out["history"] = array_of(history.points(), point_json);
   out["limits"] = limits_json(*config.policy, rates.limits);
   out["routes"] = routes_json(history, rates.routes);
-  out["refused_clients"] = array_of(instance.telemetry.most_refused(max_clients, false), client_json);
-  out["shadow_clients"] = array_of(instance.telemetry.most_refused(max_clients, true), client_json);
+  const auto client = std::bind_front(client_json, std::cref(*config.policy));
+  out["refused_clients"] = array_of(instance.telemetry.most_refused(max_clients, false), client);
+  out["shadow_clients"] = array_of(instance.telemetry.most_refused(max_clients, true), client);
   return json::serialize(out);
 }
 

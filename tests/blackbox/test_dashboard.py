@@ -8,6 +8,7 @@ from selenium.webdriver.support.ui import Select
 
 from browser import browser, console_errors  # noqa: F401
 from harness import wait_until
+from operator_tools import one_limit
 
 MARKUP = "<img src=x onerror=document.title=1>"
 POLICY = {
@@ -93,6 +94,18 @@ def test_it_follows_traffic_and_resets_the_client_refused_most(start_proxy, open
     assert loaded and all(url.startswith(proxy.admin_url) for url in loaded)
     assert "key-of-acme" not in page.driver.page_source
     assert console_errors(page.driver) == []
+
+
+def test_it_shows_each_plans_numbers_and_names_a_client_by_what_counted_it(start_proxy, open_page):
+    steady = {"by": "consumer", "rate": "1/h", "plans": {"pro": {"rate": "9/h"}}}
+    proxy = start_proxy({"identity": {"user": {"header": "X-User", "from": ["127.0.0.1"]}},
+                         "plans": ["free", "pro"], **one_limit("steady", **steady)}, admin=True)
+    assert proxy.statuses(3, source="127.0.0.2") == [200, 429, 429]
+    assert proxy.statuses(2, headers={"X-User": "alice"}) == [200, 429]
+    page = open_page(proxy)
+    assert "1/h · pro: 9/h" in page.text("#limits")
+    page.wait_for("#refused-clients", "…from 127.0.0.1\tsteady\t1")
+    assert page.text("#refused-clients").startswith("127.0.0.2\tsteady\t2")
 
 
 def test_a_client_named_with_html_stays_text(start_proxy, open_page):

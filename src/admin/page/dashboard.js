@@ -20,8 +20,13 @@ const number = (value) => value.toLocaleString("en", {maximumFractionDigits: val
 const share = ({admitted, refused}) => (refused ? refused / (admitted + refused) : 0);
 const percent = (part) => (part > 0 && part < 0.01 ? "<1%" : `${Math.round(100 * part)}%`);
 
+function partsOf(limitName) {
+  const limit = limits.find(({name}) => name === limitName);
+  return limit ? limit.by : [];
+}
+
 function duration(seconds) {
-  const [size, unit] = [[86400, "days"], [3600, "h"], [60, "min"]].find(([s]) => seconds >= 2 * s) ?? [1, "s"];
+  const [size, unit] = [[86400, "days"], [3600, "h"], [60, "min"]].find(([s]) => seconds >= 2 * s) || [1, "s"];
   return `${Math.round(seconds / size)} ${unit}`;
 }
 
@@ -49,24 +54,31 @@ function fillTable(id, items, emptyText, cells) {
   fill($(id), items, () => (items.length ? items.map(cells) : [[empty]]).map((row) => element("tr", "", ...row)));
 }
 
-function rateCells(item, name, note) {
+function rateCells(item, ...label) {
   const tone = item.shadow ? "shadow" : "bad";
   const bar = element("span", tone);
   bar.style.width = `${100 * share(item.rate)}%`;
   return [
-    element("td", "", element("span", "name", name), element("small", item.shadow ? "shadow" : "", note)),
+    element("td", "", ...label),
     element("td", "number", number(item.rate.admitted)),
     element("td", `number ${item.rate.refused ? tone : ""}`, number(item.rate.refused)),
     element("td", "", element("span", "bar", bar), element("span", "share", percent(share(item.rate)))),
   ];
 }
 
+function limitCells(limit) {
+  const plans = Object.entries(limit.plans).map(([plan, numbers]) => `${plan}: ${numbers}`);
+  return rateCells(limit, element("span", "name", limit.name), element("small", "name", `by ${limit.by.join(" + ")}`),
+                   limit.shadow ? element("small", "tag shadow", "shadow") : "",
+                   element("small", "line", [limit.numbers, ...plans].join(" · ")));
+}
+
 /** The name that the limit counts this client by, and what else is known of it. */
 function namesOf(client) {
-  const by = limits.find((limit) => limit.name === client.limit)?.by.join() ?? "";
+  const by = partsOf(client.limit).join();
   const digest = `${client.digest.slice(0, 8)}…`;
   if (by === "global") return ["everyone", ""];
-  if (by === "ip") return [client.address, client.consumer];
+  if (by === "ip" || client.by_address) return [client.address, client.consumer];
   if (client.consumer) return [client.consumer, by === "consumer" ? client.plan : digest];
   return [digest, `from ${client.address}`];
 }
@@ -116,6 +128,7 @@ function createChart() {
   });
   const clock = (second) => new Date(1000 * second).toLocaleTimeString("en-GB");
   const grid = {color: colour("line"), drawBorder: false};
+  const timeTicks = {stepSize: 30, includeBounds: false, maxRotation: 0, autoSkipPadding: 24, callback: clock};
   Chart.defaults.color = colour("muted");
   Chart.defaults.font.family = "system-ui, sans-serif";
   return new Chart($("traffic"), {
@@ -131,8 +144,8 @@ function createChart() {
       elements: {point: {radius: 0}},
       interaction: {mode: "index", intersect: false},
       scales: {
-        x: {type: "linear", grid, ticks: {stepSize: 30, includeBounds: false, maxRotation: 0, callback: clock}},
-        y: {beginAtZero: true, suggestedMax: 1, grid, ticks: {maxTicksLimit: 5}},
+        x: {type: "linear", grid, ticks: timeTicks},
+        y: {beginAtZero: true, suggestedMax: 1, grid, ticks: {maxTicksLimit: 8}},
       },
       plugins: {
         legend: {position: "bottom", labels: {boxWidth: 10, boxHeight: 10}},
@@ -143,7 +156,7 @@ function createChart() {
 }
 
 function showChart(history) {
-  chart ??= createChart();
+  if (!chart) chart = createChart();
   ["admitted", "refused", "shadow_refused"].forEach((field, index) => {
     chart.data.datasets[index].data = history.map((sample) => ({x: sample.time, y: sample[field]}));
   });
@@ -169,7 +182,7 @@ function showLookupForm(plans) {
 }
 
 function showKeyFields() {
-  const by = limits.find((limit) => limit.name === $("lookup-limit").value)?.by ?? [];
+  const by = partsOf($("lookup-limit").value);
   fill($("lookup-keys"), by.filter((part) => part !== "global"), (parts) => parts.map((part) =>
     element("label", "", part, Object.assign(element("input"), {required: true, autocomplete: "off"}))));
 }
@@ -187,10 +200,8 @@ function show(overview) {
   ]);
   showTiles(overview);
   showChart(overview.history);
-  fillTable("limits", limits, "No limit is configured.", (limit) =>
-    rateCells(limit, limit.name, `${limit.shadow ? "shadow, " : ""}${limit.numbers} by ${limit.by.join(" + ")}`));
-  fillTable("routes", overview.routes, "No request yet.", (route) =>
-    rateCells(route, route.name || "(no route matched)", ""));
+  fillTable("limits", limits, "No limit is configured.", limitCells);
+  fillTable("routes", overview.routes, "No request yet.", (route) => rateCells(route, route.name || "(no route matched)"));
   fillTable("refused-clients", overview.refused_clients, "Nobody was refused.", clientCells);
   fillTable("shadow-clients", overview.shadow_clients, "No shadow limit would have refused anybody.", clientCells);
   showLookupForm(overview.plans);
@@ -220,7 +231,7 @@ async function showUsage(client, {reset = false} = {}) {
   $("usage-client").textContent = `${client.name} on ${client.query.get("limit")}`;
   Object.assign($("usage-text"), {textContent: text, className: usage ? "" : "bad"});
   $("reset").hidden = $("usage-meter").hidden = !usage || Boolean(usage.unlimited);
-  if (usage?.limit) Object.assign($("usage-meter"), {max: usage.limit, value: usage.remaining});
+  if (usage && usage.limit) Object.assign($("usage-meter"), {max: usage.limit, value: usage.remaining});
   $("usage").scrollIntoView({block: "nearest"});
 }
 
@@ -235,6 +246,7 @@ function signOut(reason) {
   showSignedIn(false);
   showNotices([]);
   $("instance").textContent = "";
+  $("usage").hidden = true;
   $("sign-in-fault").textContent = reason;
   $("token").focus();
 }
@@ -277,6 +289,11 @@ $("lookup").onsubmit = (event) => {
   showUsage({name: keys.join(" + ") || "everyone", query});
 };
 $("reset").onclick = () => showUsage(shownClient, {reset: true});
+// A canvas does not follow the style sheet, so the next refresh draws it anew.
+matchMedia("(prefers-color-scheme: dark)").onchange = () => {
+  if (chart) chart.destroy();
+  chart = null;
+};
 
 if (token === null) signOut("");
 poll();
