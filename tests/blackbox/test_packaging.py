@@ -1,5 +1,7 @@
 """The .deb of the binary under test, and the settings that the container's files give it."""
 
+import re
+import shlex
 import subprocess
 
 import yaml
@@ -36,6 +38,23 @@ def test_the_deb_serves_with_its_own_file_and_the_environment_alone(own, backend
 
     source[1].write_text("limits: [")
     assert run_penstock("health", *source, env=env).returncode == 0, "the old file is still in force"
+
+
+def test_the_units_reload_needs_only_a_shell_and_fails_on_a_bad_file(start_proxy, tmp_path):
+    proxy = start_proxy({"limits": {"few": {"rate": "1/min"}}, "always": ["few"]})
+    (tmp_path / "penstock").symlink_to(binary())
+    (tmp_path / "sh").symlink_to("/bin/sh")
+    unit = (ROOT / "packaging/penstock.service").read_text().replace("${MAINPID}", str(proxy.pid))
+    unit = unit.replace("/etc/penstock/penstock.yaml", str(proxy.config_path))
+
+    def reload():
+        return all(subprocess.run(shlex.split(command), env={"PATH": str(tmp_path)}).returncode == 0
+                   for command in re.findall(r"^ExecReload=(.*)", unit, re.MULTILINE))
+
+    assert reload()
+    proxy.wait_for_log("reloaded")
+    proxy.config_path.write_text("limits: [")
+    assert not reload()
 
 
 def test_the_rate_from_the_environment_replaces_the_default_files():
