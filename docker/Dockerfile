@@ -13,7 +13,7 @@ FROM debian:bookworm-slim
 COPY --from=build /source/build/release/*.deb /tmp/penstock.deb
 RUN apt-get update -qq \
  && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends /tmp/penstock.deb \
- && rm -rf /tmp/penstock.deb /var/lib/apt/lists/* \
+ && apt-get clean && rm -rf /tmp/penstock.deb /var/lib/apt/lists/* \
  && useradd --uid 10001 --no-create-home --no-log-init --shell /usr/sbin/nologin penstock
 
 # A number, so that Kubernetes can tell that it is not root. Nothing is written, so the root can be read-only.
