@@ -117,9 +117,7 @@ void IdentityFinder::find_user(const UserSource& source, const Request& request,
         source.token ? reader.read(*source.token, RequestReader::Need::value) : reader.credentials("Bearer");
     if (token) {
       identity.claims = tokens_.verify(*source.jwt, token->substr(token->rfind(' ') + 1), request.now);
-      absence = identity.claims != nullptr
-                    ? "none: the token is valid, but lacks the claim"
-                    : "none: the token's signature, times, issuer or audience do not hold";
+      absence = identity.claims != nullptr ? "none: the token is valid, but lacks the claim" : tokens_.flaw();
     }
     if (identity.claims != nullptr) identity.user = identity.claims->find(source.claim);
     if (identity.user == "") identity.user.reset();

@@ -141,32 +141,37 @@ struct JwtVerifier::State {
     return false;
   }
 
-  [[nodiscard]] bool is_for_us(const json::object& payload) const {
-    const auto listed = [&](const std::string& audience) {
-      return jwt::member_lists(payload, "aud", audience);
-    };
-    return (options.issuer.empty() || jwt::string_member(payload, "iss") == options.issuer) &&
-           (options.audiences.empty() || std::ranges::any_of(options.audiences, listed));
+  [[nodiscard]] bool is_our_audience(const json::object& payload) const {
+    return options.audiences.empty() ||
+           std::ranges::any_of(options.audiences, [&](const std::string& audience) {
+             return jwt::member_lists(payload, "aud", audience);
+           });
   }
 
-  std::optional<Verified> check(const KeySet& set, std::string_view token) {
-    if (token.size() > max_token_size || std::ranges::count(token, '.') != 2) return std::nullopt;
+  /// Fills in `verified`, or returns why it cannot.
+  std::string_view check(const KeySet& set, std::string_view token, Verified& verified) {
+    constexpr std::string_view malformed = "none: the token is not a well-formed JWT";
+    if (token.size() > max_token_size) return "none: the token is longer than 32 KiB";
+    if (std::ranges::count(token, '.') != 2) return malformed;
     const auto message = token.substr(0, token.rfind('.'));
     const auto header = decode_object(take_until(token, '.'));
     const auto encoded_payload = take_until(token, '.');
     const auto signature = decode_segment(token);
-    // No extension is understood, so any that is critical voids the token.
-    if (!header || header->contains("crit") || !signature) return std::nullopt;
-    if (!is_signed(set, *header, message, *signature)) return std::nullopt;
+    if (!header || !signature) return malformed;
+    if (header->contains("crit")) return "none: the token has a critical extension, and none is understood";
+    if (!is_signed(set, *header, message, *signature)) return "none: the token's signature fits no key";
 
     auto payload = decode_object(encoded_payload);
-    Verified verified;
-    if (!payload || !is_for_us(*payload) || !read_time(*payload, "nbf", -options.leeway, verified.from) ||
+    if (!payload || !read_time(*payload, "nbf", -options.leeway, verified.from) ||
         !read_time(*payload, "exp", options.leeway, verified.until)) {
-      return std::nullopt;
+      return malformed;
     }
+    if (!options.issuer.empty() && jwt::string_member(*payload, "iss") != options.issuer) {
+      return "none: the token is from another issuer";
+    }
+    if (!is_our_audience(*payload)) return "none: the token is for another audience";
     verified.claims = to_claims("", std::move(*payload));
-    return verified;
+    return {};
   }
 };
 
@@ -206,6 +211,7 @@ struct JwtCache::Entries {
   Generation young;
   Generation old;
   std::size_t young_bytes = 0;
+  std::string_view flaw;
 
   const Verified* find(JwtVerifier::State& verifier, std::string_view token) {
     if (const auto found = young.find(token); found != young.end()) return &found->second;
@@ -213,8 +219,9 @@ struct JwtCache::Entries {
       return keep(token, std::move(old.extract(found).mapped()));
     }
     ++misses;
-    auto verified = verifier.check(*keys, token);
-    return verified ? keep(token, std::move(*verified)) : nullptr;
+    Verified verified;
+    flaw = verifier.check(*keys, token, verified);
+    return flaw.empty() ? keep(token, std::move(verified)) : nullptr;
   }
 
   const Verified* keep(std::string_view token, Verified verified) {
@@ -245,8 +252,13 @@ const Claims* JwtCache::verify(const JwtVerifier& verifier, std::string_view tok
                  .keys = state.keys()};
   }
   const Verified* verified = entries_->find(state, token);
-  return verified != nullptr && verified->from <= now && now < verified->until ? &verified->claims : nullptr;
+  if (verified == nullptr) return nullptr;
+  if (verified->from <= now && now < verified->until) return &verified->claims;
+  entries_->flaw = now < verified->from ? "none: the token is not valid yet" : "none: the token has expired";
+  return nullptr;
 }
+
+std::string_view JwtCache::flaw() const { return entries_->flaw; }
 
 std::uint64_t JwtCache::misses() const { return entries_->misses; }
 

@@ -155,6 +155,22 @@ def test_explain_says(arguments, line):
     assert line in explain(*arguments)
 
 
+@pytest.mark.parametrize("claims, secret, reason", [
+    ({"exp": 1}, "s" * 32, "has expired"),
+    ({"nbf": 2**33}, "s" * 32, "is not valid yet"),
+    ({"iss": "other"}, "s" * 32, "is from another issuer"),
+    ({"aud": "other"}, "s" * 32, "is for another audience"),
+    ({"pad": "x" * 33_000}, "s" * 32, "is longer than 32 KiB"),
+    ({}, "t" * 32, "signature fits no key"),
+])
+def test_explain_says_which_check_a_token_fails(written, claims, secret, reason):
+    checks = {"secret": "s" * 32, "issuer": "us", "audience": "api"}
+    path = written(json.dumps({"mode": "decide", "identity": {"user": {"jwt": checks}}}))
+    token = jwt.encode({"sub": "ann", "iss": "us", "aud": "api", **claims}, secret)
+    result = run_penstock("explain", "-c", path, "GET", "/", "-H", f"Authorization: Bearer {token}")
+    assert reason in result.stdout
+
+
 def test_explain_fetches_the_jwks_only_to_check_a_token(written, backend):
     key = rsa.generate_private_key(65537, 2048)
     backend.handler = lambda _: Reply(404)

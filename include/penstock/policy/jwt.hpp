@@ -68,6 +68,8 @@ class JwtCache {
 
   /// Null unless signature, times, issuer and audience are valid. Good until the next call.
   const Claims* verify(const JwtVerifier& verifier, std::string_view token, Time now);
+  /// After verify() has given null: why there is no user, as `explain` says it.
+  [[nodiscard]] std::string_view flaw() const;
   /// How many tokens were not found here, and so were read and checked.
   [[nodiscard]] std::uint64_t misses() const;
 
