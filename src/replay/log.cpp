@@ -1,9 +1,11 @@
 #include "penstock/replay/log.hpp"
 
 #include <fmt/format.h>
+#include <sys/stat.h>
 
 #include <filesystem>
 #include <limits>
+#include <set>
 #include <stdexcept>
 
 #include "line_parser.hpp"
@@ -15,6 +17,18 @@ namespace {
 
 constexpr std::size_t skipped_lines_shown = 5;
 constexpr std::size_t excerpt_size = 100;
+
+/// `access.log access.log*` names one file twice, and so does a link.
+std::vector<std::string> without_repeats(std::span<const std::string> paths) {
+  std::vector<std::string> distinct;
+  std::set<std::pair<dev_t, ino_t>> seen;
+  for (const std::string& path : paths) {
+    struct stat file{};
+    if (::stat(path.c_str(), &file) != 0 || seen.emplace(file.st_dev, file.st_ino).second)
+      distinct.push_back(path);
+  }
+  return distinct;
+}
 
 /// Zero if the size of any is unknown.
 std::uint64_t total_size(std::span<const std::string> paths) {
@@ -124,8 +138,9 @@ Reading read_logs(std::span<const std::string> paths, const std::function<void(c
   if (paths.size() > std::numeric_limits<std::uint16_t>::max()) {
     throw std::runtime_error("more than 65,535 logs; pipe them in through zcat -f");
   }
-  LogReader reader(total_size(paths), visit);
-  for (const std::string& path : paths) reader.read(path);
+  const auto distinct = without_repeats(paths);
+  LogReader reader(total_size(distinct), visit);
+  for (const std::string& path : distinct) reader.read(path);
   return reader.finish();
 }
 

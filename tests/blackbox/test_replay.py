@@ -107,6 +107,14 @@ def test_refusals_equal_an_independent_count_over_rotated_files(command, file, s
     assert all(part in text for part in (f" {expected} ", "POST /login", "198.51.100.1", "access.log:901: "))
 
 
+def test_a_file_named_twice_is_read_once(command, file, site, tmp_path):
+    log = file("access.log", "".join(combined(*visit) for visit in site))
+    (tmp_path / "current.log").symlink_to(log)
+    config = command({"limits": {"all": {"rate": "1/s"}}, "always": ["all"]})
+    report = json.loads(output_of(*config, "--json", log, log, tmp_path / "current.log"))
+    assert report["requests"] == len(site)
+
+
 def test_a_live_proxys_log_gives_the_decisions_that_it_made(start_proxy, backend, store, tmp_path):
     log = tmp_path / "access.log"
     proxy = start_proxy({
