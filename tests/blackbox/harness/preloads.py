@@ -18,7 +18,10 @@ class Names:
     def __init__(self, directory):
         self._file = directory / "hosts"
         self._file.write_text("127.0.0.1 localhost\n")
+        suppressions = directory / "suppressions"
+        suppressions.write_text("mutex:libnss_wrapper.so\n")  # It unlocks what it has not locked.
         self.env = {
+            "TSAN_OPTIONS": f"suppressions={suppressions}",
             **_preload("libnss_wrapper.so"),
             "NSS_WRAPPER_HOSTS": self._file,
             "NSS_WRAPPER_DISABLE_DEEPBIND": "1",  # The sanitizers do not bear it.
