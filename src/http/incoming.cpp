@@ -126,9 +126,13 @@ void Incoming::cut_off() {
 }
 
 net::Task<bool> Incoming::finish() {
-  if (status_ == 0 || writer_.progress.failed) return net::Task<bool>::ready(false);
-  if (reader_.done() && (reusable_ || connection().input.empty())) return net::Task<bool>::ready(reusable_);
-  return reusable_ ? discard_body() : linger();
+  Connection& client = connection();
+  // Lingering begins with a proper end, which must not come before the reset of cut_off().
+  if (status_ == 0 || writer_.progress.failed || client.stream.is_aborted())
+    return net::Task<bool>::ready(false);
+  if (reusable_) return reader_.done() ? net::Task<bool>::ready(true) : discard_body();
+  const bool all_read = reader_.done() && client.input.empty() && !client.stream.has_unread();
+  return all_read ? net::Task<bool>::ready(false) : linger();
 }
 
 net::Task<bool> Incoming::discard_body() {

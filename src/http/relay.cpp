@@ -42,10 +42,10 @@ net::Task<Relayed> relay_body(Reader& from, Writer& to, BodyWatcher watcher) {
       const bool in_time = co_await source.stream.readable(from.silence());
       if (!in_time) co_return Relayed{Trouble::timed_out};
       to.progress.writing = true;
+      const auto skip = [&from](std::size_t taken) { from.parser().skip(taken); };
       const auto spliced =
-          co_await net::splice(source.stream, to.stream(), from.parser().remaining(), to.timeout());
+          co_await net::splice(source.stream, to.stream(), from.parser().remaining(), to.timeout(), skip);
       to.progress.wrote(spliced.bytes, spliced.write_error);
-      from.parser().skip(spliced.bytes);
       relayed.writing = spliced.write_error;
       if (spliced.bytes > 0) continue;
     }

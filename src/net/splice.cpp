@@ -37,7 +37,8 @@ Transfer move_bytes(int from, int to, std::size_t most) {
 
 }  // namespace
 
-Task<Spliced> splice(Stream& from, Stream& to, std::uint64_t most, Micros write_timeout) {
+Task<Spliced> splice(Stream& from, Stream& to, std::uint64_t most, Micros write_timeout,
+                     std::function<void(std::size_t)> on_taken) {
   Spliced spliced;
   if (from.is_aborted()) co_return spliced;
   auto pipe = spare_pipes.take();
@@ -46,6 +47,7 @@ Task<Spliced> splice(Stream& from, Stream& to, std::uint64_t most, Micros write_
 
   spliced.bytes =
       move_bytes(from.descriptor(), pipe->ends[1], std::min<std::uint64_t>(most, pipe_size)).bytes;
+  on_taken(spliced.bytes);
   for (std::size_t held = spliced.bytes; held > 0;) {
     Transfer sent = to.is_aborted() ? failed(ECANCELED) : move_bytes(pipe->ends[0], to.descriptor(), held);
     if (sent.would_block()) {

@@ -39,11 +39,15 @@ struct Stream::Socket {
     if (aborted) return loop.yield();
     if (&direction == &out) {
       edges.watch_out();
-    } else if (!in.exhausted) {
-      if (polls(edges.descriptor(), POLLIN)) return loop.yield();
-      in.exhausted = true;
+    } else if (has_arrivals()) {
+      return loop.yield();
     }
     return {loop, direction.waiting, timeout};
+  }
+
+  bool has_arrivals() {
+    if (!in.exhausted) in.exhausted = !polls(edges.descriptor(), POLLIN);
+    return !in.exhausted;
   }
 
   /// The kernel says with the bytes whether more of them or the end follow, which spares a call to find out.
@@ -122,7 +126,22 @@ Wait Stream::readable(Micros timeout) {
   return socket.await(socket.in, timeout);
 }
 
-Wait Stream::writable(Micros timeout) { return socket_->await(*socket_->write_needs, timeout); }
+// The kernel reports room only once a third of its buffer is free, which a slow reader may take minutes for.
+Task<bool> Stream::writable(Micros timeout) {
+  for (Micros left = timeout; left > Micros::zero(); left = timeout - since_peer_took_bytes()) {
+    const bool in_time = co_await socket_->await(*socket_->write_needs, left);
+    if (in_time) co_return true;
+  }
+  co_return false;
+}
+
+Micros Stream::since_peer_took_bytes() const {
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  if (::getsockopt(descriptor(), IPPROTO_TCP, TCP_INFO, &info, &size) != 0) return no_timeout;
+  // A peer that does not read still acknowledges, and one that is gone is still sent to.
+  return std::chrono::milliseconds(std::max(info.tcpi_last_data_sent, info.tcpi_last_ack_recv));
+}
 
 Transfer Stream::read_now(std::span<char> into) {
   Socket& socket = *socket_;
@@ -206,6 +225,10 @@ bool Stream::is_quiet() {
   // A read rather than a peek, so that TLS can take in a late session ticket.
   std::array<char, 1> byte{};
   return read_now(byte).would_block();
+}
+
+bool Stream::has_unread() {
+  return (socket_->tls && SSL_has_pending(socket_->tls.get()) == 1) || socket_->has_arrivals();
 }
 
 bool Stream::peer_has_closed() const { return polls(descriptor(), POLLRDHUP); }

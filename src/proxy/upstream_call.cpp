@@ -125,9 +125,11 @@ net::Task<Trouble> UpstreamCall::read_final_head() {
     response_.start(link_.connection, upstream().timeout, incoming_.head().method == "HEAD");
     Trouble trouble = Trouble::timed_out;
     // The upstream's time runs from the end of the upload, which has deadlines of its own.
-    for (bool uploading = true; trouble == Trouble::timed_out && uploading;) {
-      uploading = uploading_.running();
-      trouble = co_await response_.read_head(upstream().timeout);
+    for (Micros left = upstream().timeout; left > Micros::zero();) {
+      trouble = co_await response_.read_head(left);
+      if (trouble != Trouble::timed_out) break;
+      left = upstream().timeout;
+      if (!uploading_.running()) left -= link_.connection.stream.since_peer_took_bytes();
     }
     const http::Head& head = response_.head();
     if (trouble != Trouble::none || head.status >= 200 || head.status == 101) co_return trouble;

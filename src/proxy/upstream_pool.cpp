@@ -21,9 +21,8 @@ net::Stream take_idle(Endpoint& endpoint, Pool::Reuse reuse, Clock::time_point n
   while (reuse != Pool::Reuse::never && !endpoint.idle.empty()) {
     Endpoint::Idle idle = std::move(endpoint.idle.back());
     endpoint.idle.pop_back();
-    if ((reuse == Pool::Reuse::likely_open && now - idle.since < surely_open) || idle.stream.is_quiet()) {
-      return std::move(idle.stream);
-    }
+    const bool trusted = reuse == Pool::Reuse::likely_open && now - idle.since < surely_open;
+    if ((trusted && !idle.stream.has_unread()) || idle.stream.is_quiet()) return std::move(idle.stream);
   }
   return {};
 }

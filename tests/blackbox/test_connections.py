@@ -150,3 +150,15 @@ def test_failed_retry_is_not_retried(in_front_of):
     proxy.get()
     assert_problem(proxy.get("/fatal"), 502)
     assert len(seen) == 2
+
+
+def test_close_with_input_unread_does_not_destroy_the_answer(gateway, backend):
+    def answer(_):
+        client.send("\r\n")  # As some clients do after a body.
+        return Reply(body=bytes(1_000_000))
+
+    backend.handler = answer
+    with gateway.connect() as client:
+        client.send_request("POST", "/", {"Connection": "close"}, b"x")
+        time.sleep(0.3)
+        assert len(client.read_response().body) == 1_000_000

@@ -2,13 +2,14 @@
 
 import resource
 import signal
+import threading
 import time
 
 import pytest
 
 from harness import RawBackend, Reply, wait_until
 from harness.process import accepts
-from support import CHUNKED, HOLD, always, answering, assert_problem
+from support import CHUNKED, HOLD, OK, always, answering, assert_problem
 
 
 def test_head_has_one_deadline_however_it_trickles(start_proxy):
@@ -166,3 +167,64 @@ def test_drain_is_bounded(start_proxy, backend):
         backend.wait_for_requests(1)
         assert proxy.stop() == 0
         assert client.is_closed()
+
+
+def test_upstream_s_time_runs_from_the_end_of_the_upload(start_proxy, backend):
+    api = {"servers": [backend.url], "timeout": "2s"}
+    with start_proxy({"upstream": "api", "upstreams": {"api": api}}).connect() as client:
+        client.send_request("POST", "/", {"Content-Length": 2, **HOLD})
+        assert client.is_silent(0.2)
+        began = time.monotonic()
+        client.send("hi")
+        assert_problem(client.read_response(), 504)
+        assert 1.9 < time.monotonic() - began < 3
+
+
+def sip(wire):
+    """Reads for three seconds, too slowly for the kernel to call the sender's socket writable."""
+    for _ in range(30):
+        wire.read(40_000)
+        time.sleep(0.1)
+    return 30 * 40_000
+
+
+@pytest.mark.parametrize("framing", ["length", "chunked"])
+def test_client_that_reads_slowly_is_not_silent(start_proxy, backend, framing):
+    body = bytes(20_000_000)
+    backend.handler = lambda _: Reply(body=body if framing == "length" else iter([body]))
+    with start_proxy({"timeouts": {"send": "1500ms"}}).connect() as client:
+        client.send_request()
+        client.read_response_head()
+        assert client.read(len(body) - sip(client))
+
+
+def test_upstream_that_reads_slowly_is_not_silent(own, start_proxy):
+    def serve(wire):
+        wire.read_request_head()
+        wire.read(20_000_000 - sip(wire))
+        wire.send(OK)
+
+    api = {"servers": [own(RawBackend(serve)).url], "timeout": "1500ms"}
+    proxy = start_proxy({"upstream": "api", "upstreams": {"api": api}})
+    assert proxy.post(body=bytes(20_000_000)).text == "ok"
+
+
+def test_upstream_that_never_reads_gets_504(own, start_proxy):
+    done = threading.Event()
+    api = {"servers": [own(RawBackend(lambda _: done.wait(20))).url], "timeout": "500ms"}
+    proxy = start_proxy({"upstream": "api", "upstreams": {"api": api}})
+    assert_problem(proxy.post(body=bytes(20_000_000)), 504)
+    done.set()
+
+
+def test_drain_finishes_the_requests_of_every_thread(own, start_proxy, backend):
+    proxy = start_proxy({"threads": 4})
+    clients = [own(proxy.connect()) for _ in range(12)]
+    for client in clients:
+        client.send_request(headers=HOLD)
+    backend.wait_for_requests(len(clients))
+    proxy.signal(signal.SIGTERM)
+    wait_until(lambda: not accepts(proxy.port))
+    backend.release()
+    assert [client.read_response().body for client in clients] == [b"ok"] * len(clients)
+    assert proxy.child.wait(10) == 0

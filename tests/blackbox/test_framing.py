@@ -1,8 +1,12 @@
 """Where a message ends (RFC 9112, 6 and 7). Both sides must agree, or one request can hide another."""
 
+import socket
+import threading
+import time
+
 import pytest
 
-from harness import Closed
+from harness import Closed, RawBackend
 from harness.wire import chunk
 from support import CHUNKED, OK, answering, answering_once, assert_problem, assert_rejected
 
@@ -153,6 +157,7 @@ BAD_RESPONSES = {
     "not HTTP": "SSH-2.0-server\r\n\r\n",
     "half a head": "HTTP/1.1 200 OK\r\nContent-",
     "no space after the status": "HTTP/1.1 200OK\r\nContent-Length: 0\r\n\r\n",
+    "nothing after the status": "HTTP/1.1 200\r\nContent-Length: 0\r\n\r\n",
     "status too low": "HTTP/1.1 099 Low\r\nContent-Length: 0\r\n\r\n",
     "status too high": "HTTP/1.1 600 High\r\nContent-Length: 0\r\n\r\n",
     "invalid length": "HTTP/1.1 200 OK\r\nContent-Length: -2\r\n\r\nok",
@@ -210,7 +215,8 @@ def test_response_cut_short_never_looks_whole(in_front_of, response):
         pass  # The head had left already, so only a broken connection can tell the client.
 
 
-def test_response_cut_short_resets_a_client_that_reads_until_close(in_front_of):
+@pytest.mark.parametrize("unread", ["", "\r\n"])
+def test_response_cut_short_resets_a_client_that_reads_until_close(in_front_of, unread):
     def serve(wire):
         wire.read_request()
         wire.send(CHUNKED + "5\r\nhello\r\n")
@@ -218,7 +224,7 @@ def test_response_cut_short_resets_a_client_that_reads_until_close(in_front_of):
 
     proxy = in_front_of(serve)
     with proxy.connect() as client:
-        client.send("GET / HTTP/1.0\r\n\r\n")
+        client.send("GET / HTTP/1.0\r\n\r\n" + unread)
         client.read_until(b"hello")
         proxy.upstream.close()
         with pytest.raises(ConnectionResetError):
@@ -230,3 +236,25 @@ def test_bytes_after_a_response_are_not_the_next_response(in_front_of):
     with proxy.connect() as client:
         assert [client.request().body for _ in range(3)] == [b"ok"] * 3
     assert len(proxy.upstream.connections) == 3
+
+
+@pytest.mark.parametrize("secure", [False, True], ids=["plain", "TLS"])
+@pytest.mark.parametrize("size", [2, 500_000])
+def test_bytes_not_yet_read_after_a_response_are_not_the_next_response(
+        own, start_proxy, authority, secure, size):
+    def serve(wire):
+        while wire.read_request():
+            wire.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
+            wire.send(f"HTTP/1.1 200 OK\r\nContent-Length: {size}\r\n\r\n" + "x" * size)
+            wire.send("HTTP/1.1 404 Stray\r\nContent-Length: 0\r\n\r\n")
+            wire.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 0)
+            sent.release()
+
+    sent = threading.Semaphore(0)
+    upstream = own(RawBackend(serve, tls=authority.issue().server_context() if secure else None))
+    api = {"servers": [upstream.url], **({"tls": {"ca": authority.ca}} if secure else {})}
+    with start_proxy({"upstream": "api", "upstreams": {"api": api}}).connect() as client:
+        for _ in range(5):
+            assert client.request().status == 200
+            assert sent.acquire(timeout=20)
+            time.sleep(0.002)

@@ -17,6 +17,7 @@ MALFORMED = {
     "NUL in a value": "GET / HTTP/1.1\r\nHost: a\r\nX-A: b\0c\r\n\r\n",
     "space before a colon": "GET / HTTP/1.1\r\nHost: a\r\nX-A : b\r\n\r\n",
     "space before the first field": "GET / HTTP/1.1\r\n Host: a\r\n\r\n",
+    "fragment in the target": "GET /a#b HTTP/1.1\r\nHost: a\r\n\r\n",
     "field without a colon": "GET / HTTP/1.1\r\nHost: a\r\nX-A\r\n\r\n",
     "field without a name": "GET / HTTP/1.1\r\nHost: a\r\n: b\r\n\r\n",
     "no Host": "GET / HTTP/1.1\r\n\r\n",
@@ -155,3 +156,26 @@ def test_higher_minor_version_counts_as_1_1(gateway, backend):
 @pytest.mark.parametrize("head", ["GET / HTTP/3.0\r\nHost: a\r\n\r\n", "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"])
 def test_other_major_version_is_refused(gateway, head):
     assert_rejected(gateway, head, 400, 505)
+
+
+def head_of(size):
+    return "GET / HTTP/1.1\r\nHost: a\r\nX-A: ".ljust(size - 4, "x") + "\r\n\r\n"
+
+
+def with_fields(fields):
+    return f"GET / HTTP/1.1\r\nHost: a\r\n{fields}\r\n"
+
+
+@pytest.mark.parametrize("make, most, status", [
+    (lambda size: f"GET {'/' * size} HTTP/1.1\r\nHost: a\r\n\r\n", 16384, 414),
+    (head_of, 65536, 431),
+    (lambda count: with_fields("X-A: b\r\n" * (count - 1)), 256, 431),
+    (lambda size: with_fields(f"X-A: b\r\n {'c' * (size - 2)}\r\n"), 4096, 431),
+    (lambda count: with_fields(f"Connection: {','.join(f'x-{n}' for n in range(count))}\r\n"), 32, 400),
+], ids=["target", "head", "fields", "folded field", "names in Connection"])
+def test_stated_sizes_are_exact(gateway, make, most, status):
+    with gateway.connect() as client:
+        client.send(make(most))
+        assert client.read_response().status == 200
+    for size in (most + 1, most * 100):
+        assert_rejected(gateway, make(size), status)

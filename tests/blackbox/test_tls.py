@@ -2,11 +2,15 @@
 
 import contextlib
 import random
+import socket
 import ssl
+import struct
+import threading
+import time
 
 import pytest
 
-from harness import Authority, Backend, Nginx, Reply, Wire, fetch, free_port
+from harness import Authority, Backend, Nginx, RawBackend, Reply, Wire, fetch, free_port
 from support import assert_problem, curl
 
 
@@ -106,3 +110,65 @@ def test_upstream_that_cannot_be_verified_gets_502(through_nginx, authority, tmp
 
 def test_verification_can_be_turned_off(through_nginx, authority):
     assert through_nginx(authority.issue("other.test"), verify=False)[0].status == 200
+
+
+@pytest.fixture
+def tls_on_both_sides(own, start_tls, authority):
+    """Returns a client's connection, through a proxy, to a RawBackend that runs `serve`."""
+    def connect(serve):
+        api = {"servers": [own(RawBackend(serve, tls=authority.issue().server_context())).url],
+               "tls": {"ca": authority.ca}}
+        proxy = start_tls(upstream="api", upstreams={"api": api})
+        return own(Wire.connect(proxy.tls_port, tls=authority.client_context()))
+    return connect
+
+
+def test_readers_that_pause_get_every_byte(tls_on_both_sides):
+    data = random.Random(2).randbytes(12_000_000)
+
+    def read_haltingly(wire):
+        return b"".join(time.sleep(0.03) or wire.read(len(data) // 12) for _ in range(12))
+
+    def serve(wire):
+        wire.read_request_head()
+        wire.send(f"HTTP/1.1 200 OK\r\nContent-Length: {len(data)}\r\n\r\n".encode() + read_haltingly(wire))
+
+    client = tls_on_both_sides(serve)
+    client.send_request("PUT", body=data)
+    assert client.read_response_head().status == 200
+    assert read_haltingly(client) == data
+
+
+def test_tunnel_passes_through_tls(tls_on_both_sides):
+    messages = [random.Random(size).randbytes(size) for size in (1, 16384, 16385, 6_000_000, 2)]
+
+    def serve(wire):
+        wire.read_request()
+        wire.send("HTTP/1.1 101 Switch\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n")
+        for message in messages:
+            wire.send(wire.read(len(message)))
+
+    client = tls_on_both_sides(serve)
+    assert client.request("GET", "/", {"Connection": "upgrade", "Upgrade": "websocket"}).status == 101
+    for message in messages:
+        client.send(message)
+        assert client.read(len(message)) == message
+    assert client.read_to_end() == b""
+
+
+@pytest.mark.parametrize("framing", ["Content-Length: 9\r\n", ""], ids=["length", "until close"])
+def test_reset_within_a_body_never_looks_whole(tls_on_both_sides, framing):
+    begun = threading.Event()
+
+    def serve(wire):
+        wire.read_request()
+        wire.send(f"HTTP/1.1 200 OK\r\n{framing}\r\nhalf")
+        begun.wait(20)
+        wire.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+    client = tls_on_both_sides(serve)
+    client.send_request()
+    head = client.read_response_head()
+    begun.set()
+    with pytest.raises(ConnectionError):
+        client.read_body(head)

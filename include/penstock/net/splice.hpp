@@ -11,6 +11,8 @@ struct Spliced {
 
 /// Moves up to `most` bytes that have arrived on one plain socket to another, without copying them out of
 /// the kernel. If it moves none, for whatever reason, an ordinary read tells why.
-Task<Spliced> splice(Stream& from, Stream& to, std::uint64_t most, Micros write_timeout);
+/// `on_taken` learns their number before any wait, since they are gone even if the task is cancelled.
+Task<Spliced> splice(Stream& from, Stream& to, std::uint64_t most, Micros write_timeout,
+                     std::function<void(std::size_t)> on_taken);
 
 }  // namespace penstock::net

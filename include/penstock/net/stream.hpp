@@ -64,13 +64,19 @@ class Stream {
   Transfer peek_now(std::span<char> into);
   /// Waits, with no buffer, until a read may succeed. `co_await` gives false on a timeout.
   Wait readable(Micros timeout);
-  Wait writable(Micros timeout);
+  /// False once the peer has taken no bytes for `timeout`.
+  Task<bool> writable(Micros timeout);
+  /// What was written may stay in the kernel for long, so only the kernel knows.
+  [[nodiscard]] Micros since_peer_took_bytes() const;
 
   /// Returns why it failed, or nothing.
   Task<std::string> handshake(TlsSession session, Micros timeout);
 
   /// For an idle connection: whether it is open, with nothing unread.
   bool is_quiet();
+  /// Whether bytes or the end are known to wait. Unlike is_quiet(), it misses what the loop has yet to hear
+  /// of, and takes no system call that the next readable() would not.
+  bool has_unread();
   /// Whether the peer has closed its side, even behind unread bytes.
   [[nodiscard]] bool peer_has_closed() const;
   void shutdown_send();
