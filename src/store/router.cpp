@@ -42,7 +42,8 @@ void Router::submit(JobPtr job) {
 }
 
 void Router::watch_servers() {
-  for (redis::Directory::Node node = 0; node < directory_.node_count(); ++node) {
+  for (std::size_t index = 0; index < directory_.node_count(); ++index) {
+    const auto node = static_cast<redis::Directory::Node>(index);
     if (directory_.serves(node)) lane(node);
   }
 }

@@ -35,7 +35,8 @@ Task<std::string> read_to_end(Stream& stream) {
 }
 
 TEST_F(Connected, WritesMoreThanTheKernelHolds) {
-  const std::string large(20'000'000, 'x');
+  std::string large;
+  large.resize(20'000'000, 'x');
   auto reading = read_to_end(far);
   EXPECT_FALSE(loop.run(near.write(Parts{"head", large, "tail"}, 10s)));
   near.shutdown_send();
