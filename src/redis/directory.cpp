@@ -152,7 +152,8 @@ Failure Directory::read_slots(const Reply& reply, const HostPort& source) {
     return std::ranges::count(settings_.servers, known) == 0 && !serves(node_at(known.address));
   };
   sources_.erase(std::remove_if(sources_.begin() + 1, sources_.end(), is_stale), sources_.end());
-  for (Node node = 1; node < addresses_.size(); ++node) {
+  for (std::size_t index = 1; index < addresses_.size(); ++index) {
+    const auto node = static_cast<Node>(index);
     if (serves(node) && std::ranges::count(sources_, server(node)) == 0) sources_.push_back(server(node));
   }
   return {};

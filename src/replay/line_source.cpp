@@ -37,7 +37,7 @@ void refuse_other_encodings(std::string_view start) {
 LineSource::LineSource(const std::string& path)
     : file_(path == "-" ? gzdopen(dup(STDIN_FILENO), "rb") : gzopen(path.c_str(), "rbe"), gzclose),
       buffer_(max_line),
-      unread_(buffer_.data(), 0) {
+      unread_(buffer_.data(), buffer_.data()) {
   if (!file_) throw std::system_error(errno, std::generic_category());
   gzbuffer(file_.get(), 32 << 10);
   refill();
