@@ -18,6 +18,13 @@ bool uses_redis(const config::Config& config) {
 
 std::string_view noun(Kind kind) { return kind == Kind::plan ? "plan" : "consumer"; }
 
+/// A large body can hold a fault in every few bytes.
+std::string abridged(std::string_view faults) {
+  constexpr std::size_t longest = 8192;
+  const auto end = faults.find('\n', longest);
+  return std::string(faults.substr(0, end)) + (end == std::string_view::npos ? "" : "\nand more");
+}
+
 std::string figures_json(const limit::Rule& rule, const limit::Verdict& verdict) {
   std::string figures = fmt::format(R"("limit":{},"remaining":{},"reset":{})", rule.capacity(),
                                     verdict.remaining, whole_seconds(verdict.reset));
@@ -75,7 +82,7 @@ net::Task<SimpleResponse> answer_override(control::Controller& control, const ht
   try {
     existed = co_await control.change(change);
   } catch (const config::Error& fault) {
-    throw Refusal(400, fault.what());
+    throw Refusal(400, abridged(fault.what()));
   } catch (const std::length_error& fault) {
     throw Refusal(413, fault.what());
   }

@@ -211,6 +211,12 @@ def test_a_plans_numbers_override_the_files_until_deleted(start_instance):
     wait_until(lambda: capacity(first) == 2)
 
 
+def test_a_body_full_of_faults_gets_a_short_answer(start_instance):
+    response = call(start_instance(), "PUT", "/api/consumers/acme", {f"f{n}": 1 for n in range(5000)})
+    assert response.status == 400
+    assert "f0" in response.text and "and more" in response.text and len(response.text) < 16_000
+
+
 def test_a_bad_body_names_its_field_and_changes_nothing(start_instance, redis_server):
     proxy = start_instance()
     before = call(proxy, "GET", "/api/consumers/acme").json()
