@@ -15,7 +15,7 @@ TRAFFIC = [
     *[request()] * 20,
     request("/files/large.json"),
     request(headers={**KEY, "Connection": "close"}),
-    request("/upload", {}, {"user": "u-@KEY@"}, "POST"),
+    request("/upload", KEY, {"user": "u-@KEY@"}, "POST"),
 ]
 
 
