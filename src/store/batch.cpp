@@ -23,16 +23,18 @@ constexpr unsigned char damaged = 255;
 constexpr unsigned char wrong_day = 254;
 
 /// Whether n such charges in a row do no more than one of n times the amount.
-bool adds_up(const Item& item) {
+bool adds_up(const Item& item, bool may_be_undone) {
   if (item.rule->settles || item.rule->shadow) return false;
-  if (item.shape == Shape::log) return item.amount == 1;
+  // A run is one entry of a log, where a refund would not find its own charge.
+  if (item.shape == Shape::log) return item.amount == 1 && !may_be_undone;
   return item.shape == Shape::bucket || item.shape == Shape::window;
 }
 
 bool repeats(const Job& first, const Job& next) {
   return first.op == Op::admit && next.op == Op::admit &&
-         std::ranges::equal(first.items, next.items, [](const Item& a, const Item& b) {
-           return a.client == b.client && a.rule == b.rule && a.amount == b.amount && adds_up(a);
+         std::ranges::equal(first.items, next.items, [&](const Item& a, const Item& b) {
+           return a.client == b.client && a.rule == b.rule && a.amount == b.amount &&
+                  adds_up(a, first.may_be_undone || next.may_be_undone);
          });
 }
 
@@ -139,7 +141,8 @@ void BatchWriter::append_job(const Job& job) {
     }
     known->second.last_item = items_.size();
 
-    const bool has_receipt = job.op != Op::admit || item.shape == Shape::slots;
+    const bool has_receipt =
+        job.op != Op::admit || item.shape == Shape::slots || (item.shape == Shape::ban && job.may_be_undone);
     const std::array flags{static_cast<char>(job.op),
                            static_cast<char>(&item == &job.items.back() ? job.run : 0),
                            static_cast<char>(item.rule->shadow), '\0', static_cast<char>(has_receipt)};

@@ -84,6 +84,7 @@ struct Job : boost::intrusive_ref_counter<Job, boost::thread_unsafe_counter> {
   std::shared_ptr<const limit::Rule> rule;  ///< Keeps the rule of a job that may outlive its request.
   std::vector<std::string> arguments;       ///< For `overrides`.
   bool detached = false;                    ///< Nobody awaits it.
+  bool may_be_undone = false;               ///< Another call may yet refuse its request.
 
   Clock::time_point queued;
   std::uint8_t attempts = 0;

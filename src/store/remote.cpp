@@ -59,7 +59,13 @@ net::Task<> Store::Remote::admit(Ticket& ticket) {
 
   Outcome outcome = std::ranges::any_of(jobs, &Job::is_refused) ? Outcome::refused : Outcome::admitted;
   if (std::ranges::any_of(jobs, has_failed)) outcome = fall_back(ticket, jobs, outcome);
-  if (outcome != Outcome::admitted && jobs.size() > 1) co_await take_back_charges(ticket, jobs);
+  if (jobs.size() > 1) {
+    if (outcome == Outcome::admitted) {
+      confirm_charges(ticket, jobs);
+    } else {
+      co_await take_back_charges(ticket, jobs);
+    }
+  }
   finish(ticket, jobs, outcome);
 }
 
@@ -89,6 +95,7 @@ void Store::Remote::start(Ticket& ticket, Jobs& jobs) {
     for_each_shape(charge, [&](Shape shape) { (*job)->items.push_back(item_of(charge, shape, place)); });
   }
   for (const JobPtr& job : jobs) {
+    job->may_be_undone = jobs.size() > 1;
     errands_.pay_ahead_of(*job);
     router_.submit(job);
   }
@@ -98,7 +105,7 @@ void Store::Remote::split(Jobs& jobs, std::size_t index) {
   const JobPtr whole = jobs[index];
   for (const Item& item : whole->items) {
     jobs.push_back(single_job(Op::admit, whole->slot, item));
-    jobs.back()->alone = true;
+    jobs.back()->alone = jobs.back()->may_be_undone = true;
     router_.submit(jobs.back());
   }
 }
@@ -148,6 +155,17 @@ void Store::Remote::keep_local_charge(const Charge& charge, Time now) {
   // A charge that settles is owed once its final cost is known.
   if (charge.receipt.origin != Origin::table || limit::needs_settling(charge)) return;
   errands_.owe(settlement_of(charge, limit::shape_of(*charge.rule), charge.cost), now);
+}
+
+/// Where one request took several calls, lets its charges count toward a ban, now that none is undone.
+void Store::Remote::confirm_charges(const Ticket& ticket, const Jobs& jobs) {
+  for (const JobPtr& job : jobs) {
+    if (!is_done(job)) continue;
+    for (const Item& item : job->items) {
+      if (item.shape != Shape::ban || item.rule->settles) continue;
+      errands_.send(Op::settle, settlement_of(ticket.charges[item.charge], Shape::ban, 0));
+    }
+  }
 }
 
 /// Where one request took several calls, undoes those that charged it, and starts the bans that are due.

@@ -28,6 +28,7 @@ class Store::Remote {
   void split(Jobs& jobs, std::size_t index);
   limit::Outcome fall_back(limit::Ticket& ticket, const Jobs& jobs, limit::Outcome outcome);
   void keep_local_charge(const limit::Charge& charge, Time now);
+  void confirm_charges(const limit::Ticket& ticket, const Jobs& jobs);
   net::Task<> take_back_charges(limit::Ticket& ticket, const Jobs& jobs);
   void finish(limit::Ticket& ticket, const Jobs& jobs, limit::Outcome outcome);
   net::Wait end_of(Job& job) { return {loop_, job.waiting, net::no_timeout}; }

@@ -22,7 +22,15 @@ from redis_support import (
     wait_for_store,
     wait_until_counting,
 )
-from support import HOLD, always, avoid_window_edge, in_parallel, on_own_routes, remaining
+from support import (
+    HOLD,
+    REFUSING_ALGORITHMS,
+    always,
+    avoid_window_edge,
+    in_parallel,
+    on_own_routes,
+    remaining,
+)
 
 THREE = always(api={**BY_KEY, "rate": "3/day"})
 
@@ -193,3 +201,37 @@ def test_a_consumer_reaches_every_instance(start_on_redis, bare_cluster):
     one, other = (start_on_redis(config, {"cluster": bare_cluster.urls, **STRICT}) for _ in range(2))
     assert one.admin("PUT", "/api/consumers/acme", {"plan": "pro", "ips": ["127.0.0.1"]}).status < 300
     wait_until(lambda: other.get().headers["X-RateLimit-Limit"] == "900", interval=0.1)
+
+
+@pytest.fixture
+def after_a_refused_rush(own, start_on_redis, bare_cluster):
+    """A proxy that has admitted one request, and then had 20 at once refused by another shard."""
+    def start(limit):
+        # A limit with `count` is never refused from memory, so each request goes to both shards.
+        config = always(api=limit, account={**BY_KEY, "rate": "1/day", "count": ["2xx"]})
+        proxy = start_on_redis({**config, "threads": 1}, {"cluster": bare_cluster.urls, **STRICT})
+        avoid_window_edge(86400, needed=30)
+        clients = [own(proxy.connect()) for _ in range(20)]
+        assert [client.request(headers=key("ann")).status for client in clients] == [200] + [429] * 19
+        proxy.freeze()  # So that they all come in one batch.
+        for client in clients:
+            client.send_request(headers=key("ann"))
+        proxy.thaw()
+        assert [client.read_response().status for client in clients] == [429] * 20
+        return proxy
+    return start
+
+
+@pytest.mark.parametrize("algorithm", REFUSING_ALGORITHMS)
+def test_equal_requests_that_another_shard_refuses_cost_nothing(after_a_refused_rush, algorithm):
+    proxy = after_a_refused_rush({"algorithm": algorithm, "rate": "100/day"})
+    assert remaining(proxy.get("/", key("bob"))) == 98
+    assert_undisturbed(proxy)
+
+
+def test_only_charges_that_stand_earn_a_ban(after_a_refused_rush):
+    proxy = after_a_refused_rush({"rate": "3/day", "ban": "7d"})
+    responses = [proxy.get("/", key(name)) for name in ("bob", "cy", "di")]
+    assert [response.status for response in responses] == [200, 200, 429]
+    assert int(responses[-1].headers["Retry-After"]) == 7 * 86400
+    assert_undisturbed(proxy)

@@ -4,7 +4,7 @@ local length, patience = struct.unpack('<I6I6', numbers)
 
 return function(_, value, _, decide)
   local FORMAT, SIZE = '<BI7I7I5I7', 27 -- version, since, until, used, used_until
-  local MAX_USED = 2 ^ 40 - 1
+  local MAX_USED, UNDO_PATIENCE = 2 ^ 40 - 1, 10e6
 
   local since, ends, used, used_until = 0, 0, 0, 0
   if value then
@@ -18,8 +18,10 @@ return function(_, value, _, decide)
 
   local added, _, receipt, shortfall = decide(now < ends and -1 or MAX_USED)
   local changed = receipt
-  if added > 0 and patience > 0 then
-    used, used_until, changed = math.min(used + added, MAX_USED), now + patience, true
+  -- A charge comes with a receipt if another call may yet refuse its request. Until then it is not settled.
+  if added > 0 and (patience > 0 or receipt) then
+    used, changed = math.min(used + added, MAX_USED), true
+    used_until = now + (patience > 0 and patience or UNDO_PATIENCE)
   elseif added < 0 then
     used = math.max(used + added, 0)
   elseif shortfall and now >= ends and shortfall > used then
