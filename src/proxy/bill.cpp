@@ -1,8 +1,12 @@
 #include "bill.hpp"
 
+#include "penstock/limit/restate.hpp"
+
 namespace penstock::proxy {
 
-void Bill::open(const policy::Policy& policy, limit::Ticket& ticket) {
+void Bill::open(const policy::Policy& policy, limit::Ticket& ticket, Clock::time_point decided_at) {
+  decided_ = ticket.now;
+  decided_at_ = decided_at;
   status_.reset();
   for (limit::Charge& charge : ticket.charges) {
     if (limit::needs_settling(charge))
@@ -43,13 +47,8 @@ void Bill::settle(const Item& item, std::optional<std::int64_t> figure) {
   limit::Charge& charge = *item.charge;
   const std::int64_t cost = item.terms->final_cost(charge, status_, figure);
   store_.settle(charge, cost);
-  // A refund shows only where nothing was overdrawn or queued, since it may just lessen a debt.
-  std::int64_t& remaining = charge.verdict.remaining;
-  const bool refund_is_sure =
-      remaining > 0 || (!item.terms->figure && charge.verdict.delay == Micros::zero());
-  if (cost > charge.cost || (refund_is_sure && charge.rule->algorithm != limit::Algorithm::leaky_bucket)) {
-    remaining = std::clamp<std::int64_t>(remaining + charge.cost - cost, 0, charge.rule->capacity());
-  }
+  if (cost == charge.cost) return;
+  limit::restate(charge, cost, decided_, decided_ + std::chrono::ceil<Micros>(Clock::now() - decided_at_));
 }
 
 }  // namespace penstock::proxy

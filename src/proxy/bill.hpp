@@ -7,12 +7,12 @@
 namespace penstock::proxy {
 
 /// The charges of an admitted request that stay open until its response is known. Each is settled once, as
-/// early as it can be, and what the ticket says remains follows the final cost.
+/// early as it can be, and what the ticket says follows the final cost.
 class Bill {
  public:
   explicit Bill(store::Store& store) : store_(store) {}
 
-  void open(const policy::Policy& policy, limit::Ticket& ticket);
+  void open(const policy::Policy& policy, limit::Ticket& ticket, Clock::time_point decided_at);
   /// `status` is none if the client has hung up before it.
   void on_head(std::optional<int> status, Fields fields);
   void on_body(std::string_view piece);
@@ -31,6 +31,8 @@ class Bill {
   void settle(const Item& item, std::optional<std::int64_t> figure);
 
   store::Store& store_;
+  Time decided_;  ///< On the store's clock.
+  Clock::time_point decided_at_;
   std::vector<Item> items_;
   std::optional<int> status_;
 };

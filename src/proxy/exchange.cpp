@@ -84,7 +84,7 @@ net::Task<> Exchange::respond(const Peer& peer) {
     co_return;
   }
   report_.result = Result::admitted;
-  bill_.open(policy, ticket);
+  bill_.open(policy, ticket, decided_at_);
   if (ticket.delay > Micros::zero()) co_await wait_turn();
   if (departure_.certain) co_return;
 

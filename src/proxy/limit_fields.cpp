@@ -31,10 +31,19 @@ bool names_policy(Fields upstream, std::string_view name) {
   return false;
 }
 
-}  // namespace
-
 bool is_public(const policy::Policy& policy, const limit::Charge& charge) {
   return charge.verdict.counted && !charge.rule->shadow && policy.limits()[charge.rule->index].headers;
+}
+
+}  // namespace
+
+/// A request with two readings can charge one limit twice, but a name may stand only once.
+bool is_shown(const policy::Policy& policy, const limit::Ticket& ticket, const limit::Charge& charge) {
+  return is_public(policy, charge) && std::ranges::none_of(ticket.charges, [&](const limit::Charge& other) {
+           return &other != &charge && other.rule->index == charge.rule->index && other.verdict.counted &&
+                  (&other < &charge ? !is_tighter(charge.verdict, other.verdict)
+                                    : is_tighter(other.verdict, charge.verdict));
+         });
 }
 
 LimitFields::LimitFields(const config::Dialects& dialects, const policy::Policy& policy,
@@ -46,15 +55,6 @@ LimitFields::LimitFields(const config::Dialects& dialects, const policy::Policy&
       tightest_ = &charge;
     }
   }
-}
-
-/// A request with two readings can charge one limit twice, but a name may stand only once.
-bool LimitFields::shows(const limit::Charge& charge) const {
-  return is_public(policy_, charge) && std::ranges::none_of(ticket_.charges, [&](const limit::Charge& other) {
-           return &other != &charge && other.rule->index == charge.rule->index && other.verdict.counted &&
-                  (&other < &charge ? !is_tighter(charge.verdict, other.verdict)
-                                    : is_tighter(other.verdict, charge.verdict));
-         });
 }
 
 Micros LimitFields::until_change(const limit::Charge& charge) const {
@@ -99,7 +99,7 @@ void LimitFields::write_lists(http::Writer& out, Fields upstream) const {
     std::string_view opening = ": \"";
     out.text(field);
     for (const limit::Charge& charge : ticket_.charges) {
-      if (!shows(charge)) continue;
+      if (!is_shown(policy_, ticket_, charge)) continue;
       out.text(std::exchange(opening, ", \""), charge.rule->name);
       if (upstream_lists && names_policy(upstream, charge.rule->name)) out.text(".proxy");
       write_parameters(charge);

@@ -7,7 +7,7 @@
 namespace penstock::proxy {
 
 /// Whether clients may learn of this charge's limit.
-bool is_public(const policy::Policy& policy, const limit::Charge& charge);
+bool is_shown(const policy::Policy& policy, const limit::Ticket& ticket, const limit::Charge& charge);
 
 /// What to wait, as Retry-After states it.
 inline std::int64_t retry_seconds(Micros wait) { return std::max<std::int64_t>(whole_seconds(wait), 1); }
@@ -23,7 +23,6 @@ class LimitFields {
   void write(http::Writer& out, Fields upstream = {}) const;
 
  private:
-  [[nodiscard]] bool shows(const limit::Charge& charge) const;
   [[nodiscard]] Micros until_change(const limit::Charge& charge) const;
   [[nodiscard]] std::int64_t seconds_until_change(const limit::Charge& charge) const;
   [[nodiscard]] bool prevails(std::optional<std::string_view> upstream_remaining) const;

@@ -94,7 +94,7 @@ OwnAnswers::Sent OwnAnswers::refusal() {
   const std::string_view quote = style.body ? "" : "\"";
   names.clear();
   for (const limit::Charge& charge : assessment_->ticket.charges) {
-    if (charge.verdict.allowed || !is_public(generation_.policy, charge)) continue;
+    if (charge.verdict.allowed || !is_shown(generation_.policy, assessment_->ticket, charge)) continue;
     names.append(names.empty() ? "" : ",").append(quote).append(charge.rule->name).append(quote);
   }
   if (style.body) {

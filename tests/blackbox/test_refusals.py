@@ -119,3 +119,10 @@ def test_cors_covers_our_errors_and_leaves_the_upstream_s_answers_alone(start_pr
 def test_without_cors_a_preflight_counts_like_any_request(start_proxy):
     proxy = start_proxy(ONE)
     assert [proxy.request("OPTIONS", "/", PREFLIGHT).status, proxy.get().status] == [200, 429]
+
+
+def test_a_limit_that_refuses_two_readings_of_a_path_is_named_once(start_proxy):
+    routes = [{"match": path, "limits": ["api"]} for path in ("/static/*", "/login")]
+    proxy = start_proxy({"limits": {"api": {"by": "route", "rate": "1/h"}}, "routes": routes})
+    assert proxy.get("/static/../login").status == 200
+    assert proxy.get("/static/../login").json()["violated-policies"] == ["api"]

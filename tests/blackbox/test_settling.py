@@ -217,3 +217,37 @@ def test_hanging_up_does_not_hide_the_figure(start_budget, backend, when):
     for piece in (event(b"{}"), event(usage(700)), None):
         pieces.put(piece)
     assert_spent(proxy, backend, 700)
+
+
+@pytest.mark.parametrize("limit, reserve, cost, left, reset", [
+    ({"rate": "60/min"}, 1, 500, 0, 500),
+    ({"rate": "60/min"}, 50, 10, 50, 10),
+    ({"rate": "60/min"}, 60, 10, 50, 10),
+    ({"rate": "60/min", "algorithm": "leaky_bucket"}, 1, 500, 0, 500),
+    ({"rate": "60/min", "algorithm": "sliding_log"}, 60, 10, 50, 60),
+    ({"rate": "60/min", "algorithm": "sliding_log"}, 10, 0, 60, 0),
+], ids=str)
+def test_the_fields_show_the_final_cost(start_proxy, backend, store, limit, reserve, cost, left, reset):
+    charge = {"header": "X-Cost", "reserve": reserve}
+    proxy = start_proxy({**always(api={**limit, "charge": charge}), **store})
+    backend.handler = lambda _: Reply(headers={"X-Cost": cost})
+    before = time.time()
+    response = proxy.get()
+    assert remaining(response) == left
+    assert reset <= response.members()["api"]["t"] <= reset + int(time.time() - before)
+    assert before + reset - 0.1 <= int(response.headers["X-RateLimit-Reset"]) <= time.time() + reset + 1
+
+
+@pytest.mark.parametrize("algorithm, windows", [("fixed_window", 1), ("sliding_window", 2)])
+def test_an_overdraft_past_a_window_s_edge_moves_the_reset(start_proxy, backend, store, algorithm, windows):
+    limit = {"algorithm": algorithm, "rate": "60/2s", "charge": {"header": "X-Cost", "reserve": 1}}
+    proxy = start_proxy({**always(api=limit), **store})
+    edges = []
+
+    def answer_in_the_next_window(_):
+        edges.append(time.time() // 2 * 2 + 2)
+        time.sleep(edges[0] + 0.1 - time.time())
+        return Reply(headers={"X-Cost": 500})
+
+    backend.handler = answer_in_the_next_window
+    assert int(proxy.get().headers["X-RateLimit-Reset"]) == edges[0] + 2 * windows
