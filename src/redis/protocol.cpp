@@ -6,6 +6,7 @@
 #include <boost/container/small_vector.hpp>
 #include <boost/crc.hpp>
 #include <new>
+#include <utility>
 
 #include "penstock/base/text.hpp"
 
@@ -81,6 +82,16 @@ void Decoder::Free::operator()(redisReader* reader) const { redisReaderFree(read
 
 Decoder::Decoder() : reader_(redisReaderCreate()) {
   if (!reader_) throw std::bad_alloc();
+  // hiredis allocates for as many elements as an array announces, before any has come.
+  static const redisReplyObjectFunctions usual = *reader_->fn;
+  static redisReplyObjectFunctions bounded = [] {
+    redisReplyObjectFunctions functions = usual;
+    functions.createArray = [](const redisReadTask* task, auto size) {
+      return std::cmp_greater(size, max_elements) ? nullptr : usual.createArray(task, size);
+    };
+    return functions;
+  }();
+  reader_->fn = &bounded;
 }
 
 bool Decoder::feed(std::string_view bytes, std::vector<Reply>& replies) {

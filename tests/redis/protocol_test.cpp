@@ -29,6 +29,7 @@ TEST(Protocol, RepliesMayArriveInAnyPieces) {
 TEST(Protocol, RefusesAnotherProtocolAndAnEndlessReply) {
   std::vector<Reply> replies;
   EXPECT_FALSE(Decoder().feed("HTTP/1.1 400 Bad Request\r\n", replies));
+  EXPECT_FALSE(Decoder().feed("*512609997\r\n", replies));
   Decoder decoder;
   EXPECT_TRUE(decoder.feed("$999999999\r\n", replies));
   EXPECT_FALSE(decoder.feed(std::string(Decoder::max_reply, 'x'), replies));

@@ -30,6 +30,7 @@ class Decoder {
  public:
   /// The longest reply that it takes.
   static constexpr std::size_t max_reply = std::size_t{16} << 20;
+  static constexpr std::size_t max_elements = 100'000;
 
   Decoder();
 
