@@ -270,6 +270,32 @@ TEST_F(Algorithms, RefundMintsNothingAfterAReset) {
   }
 }
 
+TEST_F(Algorithms, OverlappingRefundsNeverRaiseABucketsSustainedRate) {
+  for (std::uint64_t seed = 0; seed < 200; ++seed) {
+    Dice dice(seed);
+    const RulePtr rule = settling(Algorithm::token_bucket, dice.between(1, 12), 1s);
+    rule->name = std::to_string(seed);
+    std::vector<Charge> running;
+    std::int64_t kept = 0;
+    for (Micros now{}; now < 10s; now += Micros(dice.between(0, 50'000))) {
+      const Charge charge = send(rule, now, dice.between(1, rule->burst));
+      if (charge.verdict.allowed) {
+        running.push_back(charge);
+        kept += charge.cost;
+      }
+      ASSERT_LE((kept - rule->burst) * rule->period, rule->count * now) << "seed " << seed;
+      if (running.empty() || !dice.one_in(8)) continue;
+
+      const auto ended = running.begin() + dice.between(0, std::ssize(running) - 1);
+      const std::int64_t refund = dice.between(0, ended->cost);
+      settle(*ended, ended->cost - refund, now);
+      kept -= refund;
+      running.erase(ended);
+    }
+    ASSERT_GT(kept, 0);
+  }
+}
+
 TEST_F(Algorithms, TurnInAQueueIsNotRefunded) {
   const RulePtr rule = settling(Algorithm::leaky_bucket, 1, 1s);
   rule->queue = 5;
