@@ -75,6 +75,11 @@ void Directory::doubt() {
   doubt_raised_.notify();
 }
 
+void Directory::report_failing(Node node) {
+  failing_ = node;
+  doubt();
+}
+
 net::Task<Failure> Directory::why_unknown(Micros timeout) {
   if (!outcome_) co_await attempted_.wait(timeout);
   if (!outcome_) co_return Failure{"timed out looking for the primary"};
@@ -90,9 +95,11 @@ net::Task<> Directory::follow() {
       if (failure) failure.cause = sources_.front().address.text() + ": " + failure.cause;
       if (!failure || !outcome.credentials) outcome = std::move(failure);
       if (!outcome) break;
-      connection_.close();
-      std::ranges::rotate(sources_, sources_.begin() + 1);
+      pass_over_source();
     }
+    // A source that has missed a failover answers as readily as one that knows of it.
+    const auto failing = std::exchange(failing_, std::nullopt);
+    if (failing && serves(*failing) && sources_.size() > 1) pass_over_source();
     outcome_ = std::move(outcome);
     attempted_.notify();
 
@@ -100,6 +107,11 @@ net::Task<> Directory::follow() {
     const Micros interval = settings_.kind == Kind::sentinel ? sentinel_interval : cluster_interval;
     if (!doubted_) co_await doubt_raised_.wait(interval - least_pause);
   }
+}
+
+void Directory::pass_over_source() {
+  connection_.close();
+  std::ranges::rotate(sources_, sources_.begin() + 1);
 }
 
 net::Task<Failure> Directory::ask(config::RedisServer source) {

@@ -107,7 +107,7 @@ net::Task<> Lane::recover() {
   recovering_ = true;
   leave_queue();
   while (router_.directory_.serves(node_)) {
-    router_.directory_.doubt();
+    router_.directory_.report_failing(node_);
     // A new connection, since the name may lead elsewhere by now.
     connection_.close();
     const Failure failure = co_await probe(std::max(settings_.timeout, patient_connect));

@@ -53,6 +53,12 @@ def add_documented_user(server, password, *rows):
         server.client.execute_command(*command.replace("PASSWORD", password).split())
 
 
+def tls_options(authority, certificate):
+    """What a Redis needs for TLS, but for its port."""
+    return ["--tls-cert-file", certificate.cert, "--tls-key-file", certificate.key,
+            "--tls-ca-cert-file", authority.ca, "--tls-replication", "yes"]
+
+
 def wait_for_store(proxy, up=True):
     wait_for_metric(proxy, "store_up", int(up))
 

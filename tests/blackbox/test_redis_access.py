@@ -17,6 +17,7 @@ from redis_support import (
     key,
     states,
     stored_key,
+    tls_options,
     wait_for_store,
 )
 from support import always, on_own_routes
@@ -131,8 +132,7 @@ def start_tls_redis(own, authority):
     """Its plain port is for the test. Returns the port that speaks TLS."""
     def start(certificate, wants_client_certificate=False):
         port = free_port()
-        own(RedisServer("--tls-port", port, "--tls-cert-file", certificate.cert,
-                        "--tls-key-file", certificate.key, "--tls-ca-cert-file", authority.ca,
+        own(RedisServer("--tls-port", port, *tls_options(authority, certificate),
                         "--tls-auth-clients", "yes" if wants_client_certificate else "no"))
         return port
     return start

@@ -19,6 +19,7 @@ from redis_support import (
     key,
     stored_key,
     stored_use,
+    tls_options,
     wait_for_store,
     wait_until_counting,
 )
@@ -179,7 +180,36 @@ def test_a_dead_shard_touches_only_its_own_keys_until_its_replica_takes_over(sta
     cluster.wait_for_failover(0)
     wait_until_counting(proxy, cluster.primaries[0])
     wait_for_store(proxy)
-    assert [visit(), visit(), visit()] == [[200, 200, 200], [200, 429, 429], [429, 429, 429]]
+    # Each thread finds the new primary by itself, and the metrics tell of the first.
+    wait_until(lambda: proxy.get("/", key(clients[0])).status == 200)
+    assert [visit(), visit()] == [[200, 200, 200], [429, 429, 429]]
+
+
+def test_a_node_that_has_missed_a_failover_is_passed_over(start_on_redis, cluster):
+    stale = cluster.replicas[1]
+    proxy = start_on_redis(THREE, {"cluster": [stale.url], **STRICT})
+    client = client_on(cluster, 0)
+    assert proxy.statuses(2, "/", key(client)) == [200, 200]
+    cluster.settle()
+    cluster.forget(stale, cluster.replicas[0])
+    cluster.primaries[0].kill()
+    cluster.fail_over(0, "TAKEOVER")
+    wait_until(lambda: proxy.get("/", key(client)).status == 200)
+    assert proxy.statuses(2, "/", key(client)) == [429, 429]
+
+
+def test_every_shard_is_reached_over_tls(own, start_on_redis, authority):
+    certificate = authority.issue()
+    cluster = own(RedisCluster("--tls-cluster", "yes", *tls_options(authority, certificate), replicas=False))
+    tls = {"ca": authority.ca, **certificate.config}
+    proxy = start_on_redis(THREE, {"cluster": cluster.urls[:1], "tls": tls, **STRICT})
+    clients = [client_on(cluster, shard) for shard in range(3)]
+    assert [proxy.get("/", key(client)).status for client in clients] == [200] * 3
+    with cluster.moving([slot_of(clients[0])], 1) as move:
+        move(stored_key(clients[0]))
+    for client in clients:
+        assert proxy.statuses(3, "/", key(client)) == [200, 200, 429]
+    assert_undisturbed(proxy)
 
 
 def test_a_frozen_shard_holds_up_no_other(own, start_on_redis, bare_cluster):

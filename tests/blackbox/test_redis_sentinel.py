@@ -16,6 +16,7 @@ from redis_support import (
     states,
     stored_key,
     stored_use,
+    tls_options,
     wait_until_counting,
 )
 from support import always
@@ -29,8 +30,8 @@ def group(own):
     return own(RedisSentinels())
 
 
-def start_sentinel(own, primary, *options, port=None, more=""):
-    watch = f"sentinel monitor counters 127.0.0.1 {port or primary.port} 1\n{more}"
+def start_sentinel(own, primary, *options, port=None, quorum=1, more=""):
+    watch = f"sentinel monitor counters 127.0.0.1 {port or primary.port} {quorum}\n{more}"
     return own(RedisServer("--sentinel", *options, config=watch))
 
 
@@ -74,6 +75,37 @@ def test_dead_sentinels_are_passed_over_and_stop_no_counting(own, start_on_redis
     assert proxy.statuses(10, "/", key("ann")) == [200] * 9 + [429]
 
 
+def test_a_sentinel_that_names_a_dead_primary_is_passed_over(own, start_on_redis, redis_server):
+    stale, current = start_sentinel(own, redis_server, port=free_port()), start_sentinel(own, redis_server)
+    sentinel = {"name": "counters", "addresses": [stale.address, current.address]}
+    proxy = start_on_redis(QUOTA, {"sentinel": sentinel, **STRICT})
+    wait_until(lambda: proxy.get("/", key("ann")).status == 200)
+    time.sleep(1.2)  # It stays with the one that was right.
+    assert proxy.statuses(10, "/", key("ann")) == [200] * 9 + [429]
+
+
+def test_an_election_among_three_sentinels_is_followed(own, start_on_redis, redis_server):
+    replica = own(RedisServer("--replicaof", redis_server.host, redis_server.port))
+    wait_for_copy(redis_server, replica)
+    # A tied vote is repeated after twice this.
+    more = "sentinel failover-timeout counters 2000"
+    sentinels = [start_sentinel(own, redis_server, quorum=2, more=more) for _ in range(3)]
+    for sentinel in sentinels:
+        wait_until(lambda: sentinel.client.sentinel_master("counters")["num-other-sentinels"] == 2)
+    store = {"name": "counters", "addresses": [sentinel.address for sentinel in sentinels]}
+    proxy = start_on_redis(QUOTA, {"sentinel": store, **STRICT})
+    assert proxy.statuses(8, "/", key("ann")) == [200] * 8
+    wait_for_copy(redis_server, replica)
+
+    redis_server.kill()
+    sentinels[0].kill()
+    for sentinel in sentinels[1:]:
+        sentinel.client.sentinel_set("counters", "down-after-milliseconds", 1000)
+    wait_until(lambda: proxy.get("/", key("ann")).status == 200)
+    assert proxy.statuses(2, "/", key("ann")) == [200, 429]
+    assert stored_use(replica, ANN) == 10
+
+
 def test_it_starts_before_its_sentinel(own, start_proxy, redis_server):
     sentinel = start_sentinel(own, redis_server)
     sentinel.stop()
@@ -110,8 +142,7 @@ def test_a_mistake_is_named(own, start_proxy, redis_server, mistake, cause):
 
 def test_tls_and_separate_credentials_for_sentinels_and_primary(own, start_on_redis, authority):
     certificate = authority.issue()
-    tls = ["--tls-cert-file", certificate.cert, "--tls-key-file", certificate.key, "--tls-ca-cert-file",
-           authority.ca, "--tls-replication", "yes"]
+    tls = tls_options(authority, certificate)
     primary_port, sentinel_port = free_port(), free_port()
     primary = own(RedisServer("--tls-port", primary_port, *tls))
     add_documented_user(primary, "for-the-primary", "Sentinel", "a database number")

@@ -29,14 +29,17 @@ class Directory {
 
   /// Takes note of a MOVED.
   void assign(std::uint16_t slot, Node node);
-  /// Asks again soon, as after a failure.
+  /// Asks again soon.
   void doubt();
+  /// Asks again soon, and then asks another source if this one still names the node.
+  void report_failing(Node node);
   /// Waits for the first attempt to find the owners, and says why some slot has none.
   net::Task<Failure> why_unknown(Micros timeout);
 
  private:
   net::Task<> follow();
   net::Task<Failure> ask(config::RedisServer source);
+  void pass_over_source();
   Failure read_primary(const Reply& reply);
   Failure read_slots(const Reply& reply, const HostPort& source);
   void set_owner(std::size_t slot, Node node);
@@ -48,9 +51,10 @@ class Directory {
   std::vector<std::size_t> slots_held_;  ///< By node.
   std::vector<Node> owners_;             ///< By slot. One for all, outside a Cluster.
 
-  std::vector<config::RedisServer> sources_;  ///< Whom to ask; the first answered last.
+  std::vector<config::RedisServer> sources_;  ///< Whom to ask, in this order.
   Connection connection_;                     ///< To the first source.
   std::optional<Failure> outcome_;            ///< Of the last attempt.
+  std::optional<Node> failing_;               ///< Reported since the last attempt.
   bool doubted_ = false;
   net::Event doubt_raised_;
   net::Event attempted_;

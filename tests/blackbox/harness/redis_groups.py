@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+from urllib.parse import urlsplit
 
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS as SLOT_COUNT, key_slot
 
@@ -99,11 +100,14 @@ class RedisCluster(_Group):
         self.settle()
 
     def _add_node(self):
-        bus_port = free_port()
-        node = self._add("--cluster-enabled", "yes", "--cluster-port", bus_port,
+        bus_port, tls_port = free_port(), free_port()
+        tls = ["--tls-port", tls_port] if "--tls-cluster" in self._options else []
+        node = self._add("--cluster-enabled", "yes", "--cluster-port", bus_port, *tls,
                          "--cluster-node-timeout", 60_000, "--cluster-allow-replica-migration", "no",
                          "--cluster-require-full-coverage", "no", *self._options)
         node.bus_port = bus_port
+        if tls:
+            node.url = f"rediss://{node.host}:{tls_port}"
         node.id = self._tell(node, "MYID").decode()
         self.nodes.append(node)
         self._tell(node, "SET-CONFIG-EPOCH", len(self.nodes))
@@ -164,7 +168,8 @@ class RedisCluster(_Group):
 
         def move(*keys):
             source = sources[key_slot(keys[0])]
-            source.client.execute_command("MIGRATE", target.host, target.port, "", 0, 20_000, "KEYS", *keys)
+            port = urlsplit(target.url).port
+            source.client.execute_command("MIGRATE", target.host, port, "", 0, 20_000, "KEYS", *keys)
 
         for slot, source in sources.items():
             self._tell(target, "SETSLOT", slot, "IMPORTING", source.id)
@@ -176,6 +181,10 @@ class RedisCluster(_Group):
             for node in dict.fromkeys([target, source, *self.primaries]):
                 self._tell(node, "SETSLOT", slot, "NODE", target.id)
             self._owners[slot] = shard
+
+    def forget(self, node, other):
+        """For a minute, `node` hears nothing of `other`."""
+        self._tell(node, "FORGET", other.id)
 
     def detect_failures(self):
         for node in self.nodes:
