@@ -1,7 +1,6 @@
 add_library(penstock_options INTERFACE)
 target_include_directories(penstock_options INTERFACE ${PROJECT_SOURCE_DIR}/include)
-target_compile_options(penstock_options INTERFACE
-  -Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<BOOL:${PENSTOCK_WERROR}>:-Werror>)
+target_compile_options(penstock_options INTERFACE -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 
 # penstock_room(NAME LIBRARY...): the library penstock_NAME from src/NAME, and its tests from tests/NAME.
 function(penstock_room name)
@@ -26,15 +25,13 @@ function(penstock_embed target symbol path)
   set(generated ${PROJECT_BINARY_DIR}/embedded/${symbol}.cpp)
   file(CONFIGURE OUTPUT ${generated} @ONLY CONTENT [=[
 #include <string_view>
-asm(".pushsection .rodata\n.global @symbol@_begin, @symbol@_end\n"
-    "@symbol@_begin: .incbin \"@path@\"\n@symbol@_end:\n.popsection");
-extern "C" const char @symbol@_begin[], @symbol@_end[];
 namespace penstock::embedded {
-extern const std::string_view @symbol@;
-const std::string_view @symbol@(@symbol@_begin, @symbol@_end);
+constexpr unsigned char @symbol@_bytes[] = {
+#embed "@path@"
+};
+extern const std::string_view @symbol@(reinterpret_cast<const char*>(@symbol@_bytes), sizeof @symbol@_bytes);
 }
 // ccache:disable
 ]=])
-  set_source_files_properties(${generated} PROPERTIES OBJECT_DEPENDS ${path} COMPILE_OPTIONS -fno-lto)
   target_sources(${target} PRIVATE ${generated})
 endfunction()
