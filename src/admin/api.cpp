@@ -49,8 +49,8 @@ net::Task<SimpleResponse> answer_usage(control::Controller& control, const http:
 
   if (request.method == "DELETE") {
     if (counter.rule == nullptr) co_return no_content();
-    const std::string failure = co_await control.store().reset(counter);
-    if (!failure.empty()) throw Refusal(503, failure);
+    const auto reset = co_await control.store().reset(counter);
+    if (!reset) throw Refusal(503, reset.error().cause);
     std::string digest;
     append_base64url(digest, counter.client.view());
     spdlog::info("admin {} reset {} for {}", request.peer.text(), counter.rule->name, digest);
@@ -60,8 +60,8 @@ net::Task<SimpleResponse> answer_usage(control::Controller& control, const http:
   std::string figures = R"("limit":null,"remaining":null,"reset":0,"unlimited":true)";
   if (counter.rule != nullptr) {
     const auto verdict = co_await control.store().usage(counter);
-    if (!verdict.value) throw Refusal(503, verdict.failure);
-    figures = figures_json(*counter.rule, *verdict.value);
+    if (!verdict) throw Refusal(503, verdict.error().cause);
+    figures = figures_json(*counter.rule, *verdict);
   }
   co_return json(
       fmt::format(R"({{{},"scope":"{}"}})", figures, uses_redis(*snapshot) ? "fleet" : "instance"));
@@ -86,8 +86,8 @@ net::Task<SimpleResponse> answer_override(control::Controller& control, const ht
   } catch (const std::length_error& fault) {
     throw Refusal(413, fault.what());
   }
-  if (!existed.value) throw Refusal(503, existed.failure);
-  if (erase && !*existed.value) {
+  if (!existed) throw Refusal(503, existed.error().cause);
+  if (erase && !*existed) {
     throw Refusal(
         404, fmt::format("Redis holds no {} of this name; one of the file's is removed there.", noun(kind)));
   }

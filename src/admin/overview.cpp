@@ -7,6 +7,7 @@
 #include <climits>
 #include <cmath>
 #include <functional>
+#include <utility>
 
 #include "penstock/config/units.hpp"
 #include "penstock/policy/definition.hpp"
@@ -56,10 +57,10 @@ std::string host_name() {
 }
 
 json::object store_json(const store::Status& store, const config::Settings& settings) {
-  return {{"kind", store_kinds[static_cast<std::size_t>(store.kind)]},
+  return {{"kind", store_kinds[std::to_underlying(store.kind)]},
           {"up", store.up},
           {"fault", text(store.cause)},
-          {"on_failure", failure_policies[static_cast<std::size_t>(settings.store.on_failure)]},
+          {"on_failure", failure_policies[std::to_underlying(settings.store.on_failure)]},
           {"keys", store.table.keys},
           {"max_keys", settings.max_keys}};
 }

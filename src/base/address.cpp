@@ -17,7 +17,7 @@ constexpr int v4_prefix_bits = 96;
 
 std::optional<Address> Address::parse(std::string_view text) {
   std::array<char, INET6_ADDRSTRLEN> terminated{};
-  if (text.size() >= terminated.size() || text.find('\0') != std::string_view::npos) return std::nullopt;
+  if (text.size() >= terminated.size() || text.contains('\0')) return std::nullopt;
   std::ranges::copy(text, terminated.begin());
   if (std::array<std::uint8_t, 4> octets{}; inet_pton(AF_INET, terminated.data(), octets.data()) == 1) {
     return from_v4(octets);
@@ -77,7 +77,7 @@ std::optional<Cidr> Cidr::parse(std::string_view text) {
   if (slash == std::string_view::npos) return Cidr{*address, 128};
   const auto length = parse_number<std::uint8_t>(text.substr(slash + 1));
   if (!length) return std::nullopt;
-  const int bits = *length + (text.find(':') == std::string_view::npos ? v4_prefix_bits : 0);
+  const int bits = *length + (text.contains(':') ? 0 : v4_prefix_bits);
   if (bits > 128) return std::nullopt;
   return Cidr{address->masked(bits), bits};
 }
@@ -87,8 +87,7 @@ bool any_contains(std::span<const Cidr> ranges, const Address& address) {
 }
 
 std::string HostPort::text() const {
-  return host.find(':') == std::string::npos ? fmt::format("{}:{}", host, port)
-                                             : fmt::format("[{}]:{}", host, port);
+  return host.contains(':') ? fmt::format("[{}]:{}", host, port) : fmt::format("{}:{}", host, port);
 }
 
 }  // namespace penstock

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <set>
+#include <utility>
 
 #include "penstock/cli/commands.hpp"
 #include "penstock/config/units.hpp"
@@ -30,8 +31,7 @@ class AskedRequest {
                       printable(options.method)));
     }
     for (std::string_view header : options.headers) {
-      if (header.find(':') == std::string_view::npos)
-        throw config::Error("-H: a header has no colon; write -H 'Name: value'");
+      if (!header.contains(':')) throw config::Error("-H: a header has no colon; write -H 'Name: value'");
       const auto name = trim(take_until(header, ':'));
       fields_.push_back({name, trim(header)});
     }
@@ -68,10 +68,8 @@ void fetch_keys(policy::JwtVerifier& verifier) {
   const auto answer =
       loop.run(http::fetch(loop, verifier.options().jwks_url, {.tls = {.ca = verifier.options().jwks_ca}}));
   try {
-    if (!answer.value) throw std::invalid_argument(answer.failure);
-    if (answer.value->status != 200)
-      throw std::invalid_argument(fmt::format("it answered {}", answer.value->status));
-    verifier.replace_keys(answer.value->body);
+    if (!answer) throw std::invalid_argument(answer.error().cause);
+    verifier.replace_keys(*answer);
   } catch (const std::invalid_argument& error) {
     throw std::runtime_error(
         fmt::format("the token cannot be checked, as jwks_url gave no keys: {}", error.what()));
@@ -114,7 +112,7 @@ void print_handling(const config::Config& config, const policy::Assessment& asse
   if (config.settings.mode == config::Mode::decide) return;
   print_fact("Upstream", handling.upstream
                              ? fmt::format("{}{}", config.settings.upstreams[*handling.upstream].name,
-                                           priorities[static_cast<std::size_t>(handling.priority)])
+                                           priorities[std::to_underlying(handling.priority)])
                              : "none, so the answer is 404");
 }
 

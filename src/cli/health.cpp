@@ -37,19 +37,16 @@ int health(const Source& source) {
   const config::Settings settings = settings_of(source);
   const HostPort address = reachable(settings.admin.listen.value_or(settings.listeners.front().address));
   net::Loop loop;
-  std::string failure;
+  const auto require = [&](const auto& result) {
+    if (!result)
+      throw std::runtime_error(fmt::format("{} is not healthy: {}", address.text(), result.error().cause));
+  };
   if (settings.admin.listen) {
-    const auto answer =
-        loop.run(http::fetch(loop, "http://" + address.text() + "/healthz", {.timeout = timeout}));
-    failure = answer.failure;
-    if (answer.value && answer.value->status != 200)
-      failure = fmt::format("it answered {}", answer.value->status);
+    require(loop.run(http::fetch(loop, "http://" + address.text() + "/healthz", {.timeout = timeout})));
   } else {
     // A request would be counted and forwarded.
-    failure = loop.run(net::dial(loop, address, nullptr, timeout)).failure;
+    require(loop.run(net::dial(loop, address, nullptr, timeout)));
   }
-  if (!failure.empty())
-    throw std::runtime_error(fmt::format("{} is not healthy: {}", address.text(), failure));
   fmt::print("healthy\n");
   return 0;
 }

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <utility>
 
 #include "penstock/cli/commands.hpp"
 #include "penstock/config/units.hpp"
@@ -17,7 +18,7 @@ using policy::RouteRule;
 std::string escaped(std::string_view text) {
   std::string out;
   for (const char c : printable(text)) {
-    if (std::string_view("\\`*[]<>|&~").find(c) != std::string_view::npos) out += '\\';
+    if (std::string_view("\\`*[]<>|&~").contains(c)) out += '\\';
     out += c;
   }
   return out;
@@ -36,7 +37,7 @@ std::string counted_per(const policy::Limit& limit) {
       "header",     "query parameter", "cookie", "path segment", "token claim",          "body field"};
   std::vector<std::string> words;
   for (const policy::Part& part : limit.by) {
-    words.emplace_back(nouns[static_cast<std::size_t>(part.kind)]);
+    words.emplace_back(nouns[std::to_underlying(part.kind)]);
     if (!part.name.empty()) words.back() += ' ' + code(part.name);
   }
   return fmt::format("{}", fmt::join(words, " and "));
@@ -113,7 +114,7 @@ int limits(const Source& source) {
   const policy::Definition& definition = policy.definition();
 
   std::vector<std::string> heads{"Endpoint", "Limit", "Counted per", "Cost"};
-  heads.insert(heads.end(), policy.plans().begin(), policy.plans().end());
+  heads.append_range(policy.plans());
   if (policy.plans().size() == 1 && heads.back() == "default") heads.back() = "Allows";
   print_row(heads);
   print_row(std::vector<std::string>(heads.size(), "---"));

@@ -14,7 +14,7 @@ std::string statuses_text(const std::bitset<600>& statuses) {
       if (statuses.test(status)) members.push_back(std::to_string(status));
     }
     if (members.size() == 100) members = {fmt::format("{}xx", first / 100)};
-    words.insert(words.end(), members.begin(), members.end());
+    words.append_range(members);
   }
   return fmt::format("{}", fmt::join(words, ", "));
 }

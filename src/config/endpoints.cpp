@@ -49,8 +49,7 @@ UpstreamServer parse_server(std::string_view text) {
 /// A URL, or `HOST:PORT` alone.
 std::optional<RedisServer> read_redis_server(const Item& item, std::uint16_t default_port) {
   return item.parsed([&](std::string_view text) {
-    auto url =
-        parse_url(text.find("://") == npos ? fmt::format("redis://{}", text) : std::string(text), "redis");
+    auto url = parse_url(text.contains("://") ? std::string(text) : fmt::format("redis://{}", text), "redis");
     const auto database = url && !url->path.empty() ? parse_number<std::uint16_t>(url->path) : 0;
     if (!url || !database) {
       throw std::invalid_argument(
@@ -59,7 +58,7 @@ std::optional<RedisServer> read_redis_server(const Item& item, std::uint16_t def
     }
     if (url->address.port == 0) url->address.port = default_port;
     // As for redis-cli, one word before the @ is the password.
-    if (url->password.empty() && text.find(":@") == npos) std::swap(url->user, url->password);
+    if (url->password.empty() && !text.contains(":@")) std::swap(url->user, url->password);
     return RedisServer{url->address, url->tls, url->user, url->password, *database};
   });
 }
@@ -143,7 +142,7 @@ std::optional<HostPort> read_listen_address(const Item& item, std::string_view d
                       : iequals(written, "localhost") ? "127.0.0.1"
                                                       : trim(written, "[]");
     const auto port = parse_number<std::uint16_t>(text.substr(colon + 1));
-    if (!port || !Address::parse(host) || (host.find(':') != npos && !written.starts_with('['))) {
+    if (!port || !Address::parse(host) || (host.contains(':') && !written.starts_with('['))) {
       throw std::invalid_argument(fmt::format(
           "\"{}\" is not an IP address and a port; write 0.0.0.0:8080, 127.0.0.1:8080 or \"[::]:8080\"",
           text));
@@ -171,7 +170,7 @@ void read_listeners(const Item& listen, Draft& draft) {
           "trusted_proxies");
     }
     if (listener.address.port != 0 &&
-        std::ranges::find(listeners, listener.address, &Listener::address) != listeners.end()) {
+        std::ranges::contains(listeners, listener.address, &Listener::address)) {
       item.fault("{} is listed twice; give each listener its own port", listener.address.text());
     }
     listeners.push_back(std::move(listener));

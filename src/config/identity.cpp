@@ -32,7 +32,7 @@ policy::KeySource read_key_source(const Item& item) {
 /// PEM text, or the path of a file of it.
 std::optional<std::string> read_public_key(const Item& item, Draft& draft) {
   auto text = item.lines();
-  if (!text || text->find("-----BEGIN") != std::string::npos) return text;
+  if (!text || text->contains("-----BEGIN")) return text;
   const auto path = draft.file(item);
   if (!path) return std::nullopt;
   return item.parsed([&](std::string_view) { return read_file(*path); });

@@ -96,13 +96,13 @@ bool Item::section(Words keys) const {
   }
   for (const Node& entry : node_->items) {
     const Item item(&entry, *faults_);
-    if (std::ranges::find(keys, entry.key) != keys.end()) {
+    if (std::ranges::contains(keys, entry.key)) {
       // Its neighbour is not read, as it may have been cut at a comma.
       if (follows_comma(*node_, &entry - node_->items.data()))
         item.key_fault("{} has no value; write one after a colon, or remove the key", entry.key);
     } else if (const auto colon = entry.key.find(':');
                colon != std::string::npos && item.is_empty() &&
-               std::ranges::find(keys, entry.key.substr(0, colon)) != keys.end()) {
+               std::ranges::contains(keys, entry.key.substr(0, colon))) {
       item.key_fault("no space follows the colon; write \"{}: VALUE\"", entry.key.substr(0, colon));
     } else if (!report_stray(entry)) {
       faults_->add(Node{.flag = entry.flag, .key = node_->key}, entry.key_place,
@@ -262,8 +262,7 @@ void Item::check_name(std::string_view name) const {
 
 bool is_header_name(std::string_view name) {
   return !name.empty() && std::ranges::all_of(name, [](unsigned char c) {
-    return std::isalnum(c) ||
-           std::string_view("!#$%&'*+-.^_`|~").find(static_cast<char>(c)) != std::string_view::npos;
+    return std::isalnum(c) || std::string_view("!#$%&'*+-.^_`|~").contains(static_cast<char>(c));
   });
 }
 

@@ -26,7 +26,7 @@ policy::Refusal read_refusal(const Item& item, policy::Refusal refusal) {
     refusal.content_type = likely_type(*body);
   }
   assign(refusal.content_type, item["content_type"].text());
-  if (refusal.content_type.find('/') == std::string::npos && item["content_type"]) {
+  if (!refusal.content_type.contains('/') && item["content_type"]) {
     item["content_type"].fault("\"{}\" is not a media type; write one such as application/json",
                                refusal.content_type);
   }
@@ -72,7 +72,7 @@ void read_conditions(const Item& when, const Item& consumers, const Draft& draft
     if (item.is_word("present")) continue;
     for (const Item& entry : item.filled_list("a value, a list of them, or present")) {
       if (part->kind == Kind::ip) {
-        std::ranges::copy(entry.ranges(), std::back_inserter(condition.ranges));
+        condition.ranges.append_range(entry.ranges());
       } else {
         condition.values.push_back(read_comparable(entry, *part, consumers));
       }

@@ -113,7 +113,7 @@ Admin read_admin(const Item& item, const Settings& settings) {
   admin.listen = read_listen_address(item["listen"], "127.0.0.1");
   assign(admin.token, item["token"].text());
   if (admin.listen && admin.listen->port != 0 &&
-      std::ranges::find(settings.listeners, *admin.listen, &Listener::address) != settings.listeners.end()) {
+      std::ranges::contains(settings.listeners, *admin.listen, &Listener::address)) {
     item["listen"].fault("{} already serves requests; give the admin listener its own port",
                          admin.listen->text());
   }

@@ -37,12 +37,12 @@ void expand_text(Node& node, Faults& faults) {
       out += '{';
       continue;
     }
-    const bool closed = rest.find('}') != std::string_view::npos;
+    const bool closed = rest.contains('}');
     const auto inside = take_until(rest, '}');
     const auto divider = inside.find(":-");
     const std::string name(inside.substr(0, divider));
     const char* value = std::getenv(name.c_str());
-    if (!closed || !is_variable_name(name) || inside.find("${") != std::string_view::npos) {
+    if (!closed || !is_variable_name(name) || inside.contains("${")) {
       faults.add(node, node.place,
                  "this ${ starts no variable; write ${NAME} or ${NAME:-default}, or $${ for the characters "
                  "themselves");
@@ -187,7 +187,7 @@ void TreeBuilder::drop_duplicates(Node& map) {
 
 void expand_variables(Node& node, Faults& faults) {
   if (node.flag != nullptr) return;
-  if (node.text.find("${") != std::string::npos) expand_text(node, faults);
+  if (node.text.contains("${")) expand_text(node, faults);
   for (Node& item : node.items) expand_variables(item, faults);
   std::erase_if(node.items, [](const Node& item) { return item.omitted; });
 }

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <span>
 #include <stdexcept>
+#include <utility>
 
 #include "penstock/base/text.hpp"
 
@@ -119,9 +120,9 @@ std::optional<std::int64_t> parse_count(std::string_view text) {
   for (std::size_t at = 0; at < lower.size(); ++at) {
     // Only thousands are set apart: `1,5` is someone's one and a half.
     const bool separates = at > 0 && (lower.size() - at) % 4 == 0 && lower[0] != '0' &&
-                           std::string_view(",_ ").find(lower[at]) != std::string_view::npos;
+                           std::string_view(",_ ").contains(lower[at]);
     if (separates) continue;
-    if (digits.find(lower[at]) == std::string_view::npos) return std::nullopt;
+    if (!digits.contains(lower[at])) return std::nullopt;
     number += lower[at];
   }
   const auto count = parse_number<std::int64_t>(number);
@@ -192,7 +193,7 @@ std::string rate_text(Rate rate) {
 }
 
 std::string_view calendar_text(limit::Calendar calendar) {
-  return first_spelling(calendars[static_cast<std::size_t>(calendar)].spellings);
+  return first_spelling(calendars[std::to_underlying(calendar)].spellings);
 }
 
 std::string numbers_text(const limit::Rule* rule) {

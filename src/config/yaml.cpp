@@ -146,12 +146,12 @@ std::optional<Place> open_quote(std::string_view text, int last_line) {
 
 std::string_view advice_for(std::string_view line) {
   const auto brace = line.find_first_of("{[");
-  if (line.substr(0, line.find_first_not_of(" \t")).find('\t') != npos) return "indent with spaces, not tabs";
+  if (line.substr(0, line.find_first_not_of(" \t")).contains('\t')) return "indent with spaces, not tabs";
   if (brace != npos && line.find("${", brace) != npos)
     return "inside braces or brackets, quote the value: \"${VAR}\"";
   if (brace != npos && line.find("/{", brace) != npos)
     return "inside braces, quote the value: \"/users/{id}\"";
-  if (line.find(" *") != npos || line.find("[*") != npos) return "quote the value if it starts with *";
+  if (line.contains(" *") || line.contains("[*")) return "quote the value if it starts with *";
   if (brace != npos)
     return "close each brace and bracket, and quote the value if it holds a comma, a colon or a brace";
   return "check the indentation, the colons and the closing brackets here and just above";
@@ -166,7 +166,7 @@ Node read_yaml(std::string_view bytes, Faults& faults) {
   // yaml-cpp lets an open quote run to the end of a file that ends in a line break.
   std::istringstream stream(text + "\n#");
   try {
-    if (text.find('\0') != npos) builder.give_up({}, "the file holds a NUL byte; save it as UTF-8 text");
+    if (text.contains('\0')) builder.give_up({}, "the file holds a NUL byte; save it as UTF-8 text");
     YAML::Parser parser(stream);
     Events events(text, builder);
     // A stray comma makes empty documents for ever.

@@ -3,6 +3,8 @@
 #include <malloc.h>
 #include <spdlog/spdlog.h>
 
+#include <ranges>
+
 #include "file_watch.hpp"
 #include "jwks_refresher.hpp"
 #include "overrides.hpp"
@@ -55,8 +57,8 @@ class Controller::State {
   net::Task<> prepare() {
     auto keys = jwks_.prepare(snapshot->policy->jwt());
     if (uses_redis()) {
-      const std::string failure = co_await catch_up();
-      if (!failure.empty()) spdlog::warn("starting with the file's consumers and plans only: {}", failure);
+      const auto read = co_await catch_up();
+      if (!read) spdlog::warn("starting with the file's consumers and plans only: {}", read.error().cause);
     }
     co_await keys;
   }
@@ -76,15 +78,14 @@ class Controller::State {
   net::Task<net::Result<bool>> change(config::Override change) {
     const auto turn = co_await turns_.take();
     // It is checked against what other instances have stored up to this moment.
-    const std::string failure = co_await catch_up();
-    if (!failure.empty()) co_return net::Result<bool>{.failure = failure};
+    if (const auto read = co_await catch_up(); !read) co_return std::unexpected(read.error());
     if (change.json) change.json = config::canonical_json(*snapshot, change);
     if (change.json && change.json->size() >= max_entry_bytes) {
       throw std::length_error(
           "This entry would take over 1 MiB as stored, where each of api_keys is a hash.");
     }
     auto stored = co_await store.put(std::move(change));
-    if (stored.value) co_await catch_up();
+    if (stored) std::ignore = co_await catch_up();  // If this fails, the next poll brings it.
     co_return stored;
   }
 
@@ -138,8 +139,7 @@ class Controller::State {
   net::Task<> reload() {
     files_.accept();
     config::Config file;
-    const std::function<void()> read = [&] { file = config::load(path_, flags_); };
-    co_await loop_.offload(read);
+    co_await loop_.offload([&] { file = config::load(path_, flags_); });
     auto needs_restart = keep_fixed_settings(snapshot->settings, file.settings);
     if (store_files_.changed()) needs_restart.emplace_back("the files of store.tls");
     co_await jwks_.prepare(file.policy->jwt());
@@ -147,11 +147,10 @@ class Controller::State {
     const auto turn = co_await turns_.take();
     Overrides overrides;
     config::Config next;
-    const std::function<void()> combine = [&] {
+    co_await loop_.offload([&] {
       overrides = overrides_;
       next = overrides.lay_over(file);
-    };
-    co_await loop_.offload(combine);
+    });
     put_in_force(std::move(next), true);
 
     overrides_ = std::move(overrides);
@@ -179,36 +178,36 @@ class Controller::State {
     for (;;) {
       co_await loop_.sleep(redis_poll);
       const auto turn = co_await turns_.take();
-      const std::string failure = co_await catch_up();
+      const auto read = co_await catch_up();
       // The store reports an outage itself. This is for a Redis that serves the limits but not this call.
-      const bool unreported = !failure.empty() && counters.status().up;
+      const bool unreported = !read && counters.status().up;
       if (unreported && !reported_redis_fault_)
-        spdlog::warn("cannot read the consumers and plans: {}", failure);
+        spdlog::warn("cannot read the consumers and plans: {}", read.error().cause);
       reported_redis_fault_ = unreported;
     }
   }
 
-  /// Puts Redis's changes in force, all at once. Returns why it could not, or nothing. Needs the turn.
-  net::Task<std::string> catch_up() {
+  /// Puts Redis's changes in force, all at once. Needs the turn.
+  net::Task<net::Result<>> catch_up() {
     store::Changes all{.cursor = cursor_, .more = true};
     while (all.more) {
       auto page = co_await store.changes(all.cursor);
-      if (!page.value) co_return page.failure;
-      if (page.value->restart) all = {.restart = true};
-      std::ranges::move(page.value->overrides, std::back_inserter(all.overrides));
-      all.cursor = page.value->cursor;
-      all.more = page.value->more;
+      if (!page) co_return std::unexpected(page.error());
+      if (page->restart) all = {.restart = true};
+      all.overrides.append_range(page->overrides | std::views::as_rvalue);
+      all.cursor = page->cursor;
+      all.more = page->more;
     }
     cursor_ = all.cursor;
     const bool lost = all.restart && !overrides_.empty();
-    if (!lost && all.overrides.empty()) co_return std::string();
+    if (!lost && all.overrides.empty()) co_return {};
 
     if (lost) {
       spdlog::warn("Redis has lost the consumers and plans that it held; following what it holds now");
       overrides_ = {};
     }
     config::Config next;
-    const std::function<void()> combine = [&] {
+    const auto combine = [&] {
       next = overrides_.update(from_file_, lost ? from_file_ : *snapshot, std::move(all.overrides));
     };
     if (all.overrides.size() > max_inline_changes) {
@@ -217,7 +216,7 @@ class Controller::State {
       combine();
     }
     put_in_force(std::move(next), false);
-    co_return std::string();
+    co_return {};
   }
 
   struct Retired {

@@ -18,15 +18,12 @@ bool fetches_keys(const std::shared_ptr<policy::JwtVerifier>& verifier) {
   return verifier && !verifier->options().jwks_url.empty();
 }
 
-/// Returns why the answer holds no keys, or nothing.
-std::string take_keys(policy::JwtVerifier& verifier, const net::Result<http::SimpleResponse>& answer) {
-  if (!answer.value) return answer.failure;
-  if (answer.value->status != 200) return fmt::format("it answered {}", answer.value->status);
+net::Result<> take_keys(policy::JwtVerifier& verifier, const std::string& jwks) {
   try {
-    verifier.replace_keys(answer.value->body);
+    verifier.replace_keys(jwks);
     return {};
   } catch (const std::invalid_argument& fault) {
-    return fault.what();
+    return net::fail(fault.what());
   }
 }
 
@@ -66,21 +63,19 @@ net::Task<> JwksRefresher::refresh_forever() {
 
 net::Task<> JwksRefresher::fetch(policy::JwtVerifier& verifier) {
   const policy::JwtOptions& options = verifier.options();
-  http::FetchOptions how;
-  how.tls.ca = options.jwks_ca;
-  how.timeout = fetch_timeout;
   const std::string before = verifier.jwks();
-  const auto answer = co_await http::fetch(loop_, options.jwks_url, how);
-  const std::string fault = take_keys(verifier, answer);
+  const auto answer = co_await http::fetch(loop_, options.jwks_url,
+                                           {.tls = {.ca = options.jwks_ca}, .timeout = fetch_timeout});
+  const auto taken = answer.and_then(std::bind_front(take_keys, std::ref(verifier)));
 
   last_fetch_ = Clock::now();
-  status_.up = fault.empty();
+  status_.up = taken.has_value();
   // The URL stays out of the log, as it may hold a password or a signature.
   if (status_.up) {
     if (failures_in_a_row_ > 0 || verifier.jwks() != before) spdlog::info("took the keys at jwks_url");
     failures_in_a_row_ = 0;
   } else if (failures_in_a_row_++ == 0) {
-    spdlog::error("cannot use jwks_url: {}; {} until it works", printable(fault),
+    spdlog::error("cannot use jwks_url: {}; {} until it works", printable(taken.error().cause),
                   before.empty() ? "no token has a user" : "keeping the keys in force");
   }
 }

@@ -159,7 +159,7 @@ std::size_t Parser::parse_head(std::span<char> bytes) {
   } else if (error && !incomplete && error != beast::http::error::header_limit) {
     fault_ = {400, "The head is not valid HTTP."};
   } else if (head_size_ == 0 && bytes.size() > max_start_line &&
-             view(bytes.first(max_start_line)).find('\n') == std::string_view::npos) {
+             !view(bytes.first(max_start_line)).contains('\n')) {
     fault_ = check_target(view(bytes));
   } else if (!incomplete || head_size_ + bytes.size() - consumed > max_head_size) {
     fault_ = head_too_large;

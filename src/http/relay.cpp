@@ -39,8 +39,7 @@ net::Task<Relayed> relay_body(Reader& from, Writer& to, BodyWatcher watcher) {
   while (!from.done() && relayed.whole()) {
     if (may_splice && source.input.empty() && from.parser().remaining() >= worth_splicing) {
       source.input.trim();
-      const bool in_time = co_await source.stream.readable(from.silence());
-      if (!in_time) co_return Relayed{Trouble::timed_out};
+      if (!co_await source.stream.readable(from.silence())) co_return Relayed{Trouble::timed_out};
       to.progress.writing = true;
       const auto skip = [&from](std::size_t taken) { from.parser().skip(taken); };
       const auto spliced =

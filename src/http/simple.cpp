@@ -1,5 +1,7 @@
 #include "penstock/http/simple.hpp"
 
+#include <fmt/format.h>
+
 #include <boost/url/parse.hpp>
 
 #include "penstock/http/incoming.hpp"
@@ -54,27 +56,25 @@ net::Task<> serve(net::Stream stream, const SimpleHandler& handler, std::size_t 
   }
 }
 
-net::Task<net::Result<SimpleResponse>> fetch(net::Loop& loop, std::string url, FetchOptions options) {
-  using Fetched = net::Result<SimpleResponse>;
+net::Task<net::Result<std::string>> fetch(net::Loop& loop, std::string url, FetchOptions options) {
   const auto deadline = Clock::now() + options.timeout;
   const auto parsed = boost::urls::parse_uri(url);
   const bool secure = parsed && parsed->scheme_id() == boost::urls::scheme::https;
   if (!secure && !(parsed && parsed->scheme_id() == boost::urls::scheme::http)) {
-    co_return Fetched{.failure = "not an http:// or https:// URL"};
+    co_return net::fail("not an http:// or https:// URL");
   }
   std::optional<net::TlsClient> tls;
   try {
     if (secure) tls.emplace(options.tls);
   } catch (const std::runtime_error& error) {
-    co_return Fetched{.failure = error.what()};
+    co_return net::fail(error.what());
   }
   const std::uint16_t default_port = secure ? 443 : 80;
   const HostPort server{parsed->host_address(), parsed->has_port() ? parsed->port_number() : default_port};
-  const net::TlsClient* const tls_client = tls ? &*tls : nullptr;
-  auto dialled = co_await net::dial(loop, server, tls_client, options.timeout);
-  if (!dialled.value) co_return Fetched{.failure = dialled.failure};
+  auto dialled = co_await net::dial(loop, server, tls ? &*tls : nullptr, options.timeout);
+  if (!dialled) co_return std::unexpected(dialled.error());
 
-  Connection connection{std::move(*dialled.value)};
+  Connection connection{std::move(*dialled)};
   const auto watchdog = abort_after(connection.stream, time_until(deadline));
   Writer writer;
   writer.start(connection.stream, options.timeout);
@@ -92,14 +92,15 @@ net::Task<net::Result<SimpleResponse>> fetch(net::Loop& loop, std::string url, F
     reader.start(connection, options.timeout);
     trouble = co_await reader.read_head(options.timeout);
   }
-  SimpleResponse response{reader.head().status,
-                          std::string(first_value(reader.head().fields, "content-type").value_or(""))};
-  if (trouble == Trouble::none) trouble = co_await reader.collect_body(response.body, options.max_body);
-  if (trouble == Trouble::malformed) co_return Fetched{.failure = "the answer is not valid HTTP"};
+  const int status = reader.head().status;
+  std::string body;
+  if (trouble == Trouble::none) trouble = co_await reader.collect_body(body, options.max_body);
+  if (trouble == Trouble::malformed) co_return net::fail("the answer is not valid HTTP");
   if (trouble != Trouble::none)
-    co_return Fetched{.failure = watchdog.running() ? "the answer was cut short" : "timed out"};
-  if (response.body.size() > options.max_body) co_return Fetched{.failure = "the answer is too large"};
-  co_return Fetched{std::move(response)};
+    co_return net::fail(watchdog.running() ? "the answer was cut short" : "timed out");
+  if (body.size() > options.max_body) co_return net::fail("the answer is too large");
+  if (status != 200) co_return net::fail(fmt::format("it answered {}", status));
+  co_return body;
 }
 
 }  // namespace penstock::http

@@ -57,26 +57,20 @@ bool has_spare_descriptor(int any_open) {
 Address Stream::peer() const { return to_address(ask_endpoint(descriptor(), ::getpeername)); }
 
 Task<Result<std::vector<Address>>> resolve(Loop& loop, std::string host, Micros timeout) {
-  Result<std::vector<Address>> result;
-  if (const auto literal = Address::parse(host)) {
-    result.value.emplace(1, *literal);
-    co_return result;
-  }
+  if (const auto literal = Address::parse(host)) co_return std::vector{*literal};
   ip::tcp::resolver resolver(loop.context());
   Completion<error_code, ip::tcp::resolver::results_type> resolved(loop);
   resolver.async_resolve(host, "0", ip::tcp::resolver::numeric_service, resolved.handler());
   const bool in_time = co_await resolved.wait(timeout);
   const error_code error = in_time ? std::get<0>(resolved.values()) : boost::asio::error::timed_out;
-  if (error) {
-    result.failure = fmt::format("cannot resolve {}: {}", host, error.message());
-    co_return result;
-  }
-  auto& addresses = result.value.emplace();
+  if (error) co_return fail(fmt::format("cannot resolve {}: {}", host, error.message()));
+
+  std::vector<Address> addresses;
   for (const auto& entry : std::get<1>(resolved.values())) {
     const Address address = to_address(entry.endpoint());
-    if (std::ranges::find(addresses, address) == addresses.end()) addresses.push_back(address);
+    if (!std::ranges::contains(addresses, address)) addresses.push_back(address);
   }
-  co_return result;
+  co_return addresses;
 }
 
 Task<Result<Stream>> connect(Loop& loop, Address address, HostPort server, const TlsClient* tls,
@@ -89,35 +83,34 @@ Task<Result<Stream>> connect(Loop& loop, Address address, HostPort server, const
   error_code error = in_time ? std::get<0>(connected.values()) : boost::asio::error::timed_out;
   if (!error) socket.set_option(ip::tcp::no_delay(true), error);
 
-  Result<Stream> result;
   if (error) {
-    result.failure = fmt::format("cannot connect to {}: {}", HostPort{address.text(), server.port}.text(),
-                                 error.message());
-  } else {
-    Stream stream(loop, socket.release());
-    if (tls != nullptr)
-      result.failure = co_await stream.handshake(tls->session(server.host), time_until(deadline));
-    if (result.failure.empty()) result.value = std::move(stream);
+    const HostPort target{address.text(), server.port};
+    co_return fail(fmt::format("cannot connect to {}: {}", target.text(), error.message()),
+                   Clock::now() >= deadline);
   }
-  result.timed_out = !result.value && Clock::now() >= deadline;
-  co_return result;
+  Stream stream(loop, socket.release());
+  if (tls != nullptr) {
+    const auto shaken = co_await stream.handshake(tls->session(server.host), time_until(deadline));
+    if (!shaken) co_return fail(shaken.error().cause, Clock::now() >= deadline);
+  }
+  co_return stream;
 }
 
 Task<Result<Stream>> dial(Loop& loop, HostPort server, const TlsClient* tls, Micros timeout) {
   const auto deadline = Clock::now() + timeout;
   const auto addresses = co_await resolve(loop, server.host, timeout);
-  Result<Stream> result{.failure = addresses.failure};
-  if (!addresses.value) co_return result;
+  if (!addresses) co_return std::unexpected(addresses.error());
 
-  auto untried = static_cast<int>(addresses.value->size());
-  for (const Address& address : *addresses.value) {
+  std::string causes;
+  auto untried = static_cast<int>(addresses->size());
+  for (const Address& address : *addresses) {
     // An address that swallows packets must not use up the others' time.
     const Micros share = time_until(deadline) / untried--;
     auto attempt = co_await connect(loop, address, server, tls, share);
-    if (attempt.value) co_return attempt;
-    result.failure += (result.failure.empty() ? "" : "; ") + attempt.failure;
+    if (attempt) co_return attempt;
+    causes += (causes.empty() ? "" : "; ") + attempt.error().cause;
   }
-  co_return result;
+  co_return fail(causes);
 }
 
 Acceptor::Acceptor(Loop& loop, const HostPort& address, bool v6_only)

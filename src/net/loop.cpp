@@ -58,7 +58,7 @@ void Loop::run_one() {
 }
 
 void Loop::stop() { state_->context.stop(); }
-void Loop::post(std::function<void()> work) { asio::post(state_->context, std::move(work)); }
+void Loop::post(std::move_only_function<void()> work) { asio::post(state_->context, std::move(work)); }
 asio::io_context& Loop::context() { return state_->context; }
 
 Wait Loop::yield() {
@@ -133,7 +133,7 @@ Task<> Loop::sleep(Micros span) {
   co_await rung.wait();
 }
 
-Task<> Loop::offload(std::function<void()> work) {
+Task<> Loop::offload(std::move_only_function<void()> work) {
   Completion<std::exception_ptr> done(*this);
   const std::jthread thread([this, &work, handler = done.handler()]() mutable {
     std::exception_ptr thrown;

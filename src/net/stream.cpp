@@ -129,8 +129,7 @@ Wait Stream::readable(Micros timeout) {
 // The kernel reports room only once a third of its buffer is free, which a slow reader may take minutes for.
 Task<bool> Stream::writable(Micros timeout) {
   for (Micros left = timeout; left > Micros::zero(); left = timeout - since_peer_took_bytes()) {
-    const bool in_time = co_await socket_->await(*socket_->write_needs, left);
-    if (in_time) co_return true;
+    if (co_await socket_->await(*socket_->write_needs, left)) co_return true;
   }
   co_return false;
 }
@@ -173,8 +172,7 @@ Transfer Stream::write_now(const Parts& parts) {
 
 Task<Transfer> Stream::read(std::span<char> into, Micros timeout) {
   for (;;) {
-    const bool in_time = co_await readable(timeout);
-    if (!in_time) co_return failed(ETIMEDOUT);
+    if (!co_await readable(timeout)) co_return failed(ETIMEDOUT);
     if (const Transfer got = read_now(into); !got.would_block()) co_return got;
   }
 }
@@ -183,8 +181,7 @@ Task<std::error_code> Stream::write(Parts parts, Micros timeout) {
   while (!std::ranges::all_of(parts, &std::string_view::empty)) {
     Transfer sent = write_now(parts);
     if (sent.would_block()) {
-      const bool in_time = co_await writable(timeout);
-      if (!in_time) co_return failed(ETIMEDOUT).error;
+      if (!co_await writable(timeout)) co_return failed(ETIMEDOUT).error;
     } else if (sent.error) {
       co_return sent.error;
     }
@@ -197,7 +194,7 @@ Task<std::error_code> Stream::write(Parts parts, Micros timeout) {
   co_return std::error_code{};
 }
 
-Task<std::string> Stream::handshake(TlsSession session, Micros timeout) {
+Task<Result<>> Stream::handshake(TlsSession session, Micros timeout) {
   Socket& socket = *socket_;
   const auto deadline = Clock::now() + timeout;
   socket.tls = std::move(session);
@@ -206,19 +203,19 @@ Task<std::string> Stream::handshake(TlsSession session, Micros timeout) {
   while (!socket.aborted) {
     ERR_clear_error();
     const int returned = SSL_do_handshake(tls);
-    if (returned == 1) co_return std::string();
+    if (returned == 1) co_return {};
     const int cause = SSL_get_error(tls, returned);
     if (cause != SSL_ERROR_WANT_READ && cause != SSL_ERROR_WANT_WRITE) {
       const long verdict = SSL_get_verify_result(tls);
       const std::string reason = take_tls_error();
-      if (verdict == X509_V_OK || SSL_get_verify_mode(tls) == SSL_VERIFY_NONE) co_return "TLS: " + reason;
-      co_return "TLS: " + reason + ": " + X509_verify_cert_error_string(verdict);
+      if (verdict == X509_V_OK || SSL_get_verify_mode(tls) == SSL_VERIFY_NONE)
+        co_return fail("TLS: " + reason);
+      co_return fail("TLS: " + reason + ": " + X509_verify_cert_error_string(verdict));
     }
     Socket::Direction& needed = cause == SSL_ERROR_WANT_READ ? socket.in : socket.out;
-    const bool in_time = co_await socket.await(needed, time_until(deadline));
-    if (!in_time) break;
+    if (!co_await socket.await(needed, time_until(deadline))) break;
   }
-  co_return "the TLS handshake timed out";
+  co_return fail("the TLS handshake timed out");
 }
 
 bool Stream::is_quiet() {

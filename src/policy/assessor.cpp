@@ -147,14 +147,11 @@ void Assessor::Scratch::read_path(std::string_view method) {
 
 /// The endpoints that a path may stand for through a format suffix or a PHP script.
 void Assessor::Scratch::read_variants(std::string_view method, Segments path) {
-  if (std::ranges::none_of(path, [](auto segment) { return segment.find('.') != std::string_view::npos; }))
-    return;
+  if (std::ranges::none_of(path, [](auto segment) { return segment.contains('.'); })) return;
   if (!matched.empty()) {
     // A route that spells out `/robots.txt` says that it is an endpoint of its own.
     const auto& named = definition->routes[matched.back()].pattern.segments;
-    if (named.size() == path.size() && !named.back().captures &&
-        named.back().text.find('.') != std::string::npos)
-      return;
+    if (named.size() == path.size() && !named.back().captures && named.back().text.contains('.')) return;
   }
   matched_as_written = matched;
 

@@ -1,6 +1,7 @@
 #include "penstock/policy/definition.hpp"
 
 #include <array>
+#include <utility>
 
 namespace penstock::policy {
 namespace {
@@ -20,7 +21,7 @@ std::optional<std::uint32_t> place_of(const Range& range, std::string_view name,
 }  // namespace
 
 std::optional<Part> Part::parse(std::string_view text) {
-  const bool dotted = text.find('.') != std::string_view::npos;
+  const bool dotted = text.contains('.');
   const auto place = place_of(part_names, lowercase(take_until(text, '.')));
   if (!place) return std::nullopt;
   const auto kind = static_cast<Kind>(*place);
@@ -29,7 +30,7 @@ std::optional<Part> Part::parse(std::string_view text) {
 }
 
 std::string Part::text() const {
-  const std::string word(part_names[static_cast<std::size_t>(kind)]);
+  const std::string word(part_names[std::to_underlying(kind)]);
   return name.empty() ? word : word + '.' + name;
 }
 
@@ -71,7 +72,7 @@ void apply_routes(const Definition& definition, std::span<const std::uint32_t> r
   for (const auto limit : definition.always) applied.push_back({limit, definition.limits[limit].cost});
   for (const auto route : routes) {
     for (const auto limit : definition.routes[route].limits) {
-      if (std::ranges::find(applied, limit, &Applied::limit) != applied.end()) continue;
+      if (std::ranges::contains(applied, limit, &Applied::limit)) continue;
       applied.push_back({limit, definition.limits[limit].cost});
     }
   }

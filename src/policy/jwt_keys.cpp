@@ -247,7 +247,7 @@ bool Key::verifies(std::string_view algorithm_name, std::string_view message,
 }
 
 std::vector<Key> keys_from_secret(std::string_view secret) {
-  if (secret.find(pem_start) != std::string_view::npos) {
+  if (secret.contains(pem_start)) {
     throw std::invalid_argument(
         "the secret is a PEM key, with which anyone could sign; give it as public_key");
   }

@@ -159,7 +159,7 @@ void search_form(std::string_view form, std::string_view name, Lookup& lookup) {
     // Older backends also end a pair at a semicolon.
     for (auto rest = pair.substr(std::min(pair.size(), pair.find(';'))); !rest.empty();) {
       auto hidden = take_until(rest, ';');
-      if (hidden.find('=') != npos && take_key(hidden, name, lookup) != KeyMatch::none) {
+      if (hidden.contains('=') && take_key(hidden, name, lookup) != KeyMatch::none) {
         lookup.state = Lookup::State::conflict;
       }
     }

@@ -20,7 +20,7 @@ constexpr auto npos = std::string_view::npos;
 
 bool is_made_of(std::string_view text, std::string_view punctuation) {
   return !text.empty() && std::ranges::all_of(text, [&](unsigned char c) {
-    return std::isalnum(c) || punctuation.find(static_cast<char>(c)) != npos;
+    return std::isalnum(c) || punctuation.contains(static_cast<char>(c));
   });
 }
 

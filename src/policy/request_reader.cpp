@@ -115,7 +115,7 @@ Value RequestReader::query(std::string_view name, Need need) {
   const auto text = query_text();
   lookup_.reset(false);
   search_form(text, name, lookup_);
-  if (lookup_.state != Lookup::State::absent && text.find('#') != npos) {
+  if (lookup_.state != Lookup::State::absent && text.contains('#')) {
     reject(400, "The request target has a fragment.");
   }
   return conclude(lookup_, need);
@@ -149,7 +149,7 @@ Value RequestReader::method_override() {
       for (auto rest = field.value; !rest.empty();) take(unless_empty(trim(take_until(rest, ','))));
     }
   }
-  if (request_->target.find('?') != npos) take(query("_method"));
+  if (request_->target.contains('?')) take(query("_method"));
   return method;
 }
 
@@ -196,8 +196,8 @@ void RequestReader::search_body(std::string_view name, Lookup& lookup) {
   if (content.starts_with("\ufeff")) content.remove_prefix(3);
   // Some backends read JSON whatever the type says, and `curl -d` labels it a form.
   const auto start = trim(content, " \t\r\n");
-  const bool is_json = !is_form || start.starts_with('{') || start.starts_with("[{") ||
-                       content.substr(0, 4).find('\0') != npos;
+  const bool is_json =
+      !is_form || start.starts_with('{') || start.starts_with("[{") || content.substr(0, 4).contains('\0');
   if (is_json && !search_json(content, name, lookup)) {
     return reject(400, "The body is not a JSON object, or is nested too deeply.");
   }

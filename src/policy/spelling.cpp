@@ -166,8 +166,7 @@ bool PathReadings::read_plain(std::string_view path) {
   // Zero for a character that needs more.
   static constexpr auto folded = [] {
     std::array<char, 256> table{};
-    for (char c = '!'; c <= '~'; ++c)
-      table[c] = "%;\\#"sv.find(c) == std::string_view::npos ? to_lower(c) : '\0';
+    for (char c = '!'; c <= '~'; ++c) table[c] = "%;\\#"sv.contains(c) ? '\0' : to_lower(c);
     return table;
   }();
   if (text_.size() < path.size()) text_.resize(path.size());
@@ -194,7 +193,7 @@ bool PathReadings::read_unusual(std::string_view path) {
   text_.clear();
   segments_.clear();
   ends_.clear();
-  if (path.find('#') != std::string_view::npos) return false;
+  if (path.contains('#')) return false;
   bool has_dots = false;
   bool has_parameters = false;
   while (!path.empty()) {
@@ -207,7 +206,7 @@ bool PathReadings::read_unusual(std::string_view path) {
     text_ += '/';
   }
   fold_case(text_);
-  const bool has_soft = text_.find(soft_slash) != std::string::npos;
+  const bool has_soft = text_.contains(soft_slash);
   for (int split = 0; split <= int{has_soft}; ++split) {
     for (int strip = 0; strip <= int{has_parameters}; ++strip) {
       add_reading(split == 1, strip == 1, Dots::resolve);

@@ -42,10 +42,10 @@ std::shared_ptr<const Prepared> prepare(std::shared_ptr<const config::Config> co
 }
 
 /// Runs `work` on the worker's thread, and waits for it.
-void run_on(Worker& worker, const std::function<void()>& work) {
-  const auto task = std::make_shared<std::packaged_task<void()>>(work);
-  auto done = task->get_future();
-  worker.loop().post([task] { (*task)(); });
+void run_on(Worker& worker, std::move_only_function<void()> work) {
+  std::packaged_task<void()> task(std::move(work));
+  auto done = task.get_future();
+  worker.loop().post(std::move(task));
   done.get();
 }
 
@@ -55,7 +55,7 @@ struct Server::State {
   /// The first worker accepts for all, in turn. SO_REUSEPORT would spread few connections unevenly, and let a
   /// second process share the port unnoticed.
   net::Task<> accept(net::Acceptor acceptor, std::size_t entrance) {
-    const std::function<void()> make_room = [this] {
+    const auto make_room = [this] {
       for (const auto& worker : workers) worker->loop().post([&owner = *worker] { owner.make_room(); });
     };
     for (;;) {

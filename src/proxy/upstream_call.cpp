@@ -40,11 +40,11 @@ net::Task<std::optional<http::Fault>> UpstreamCall::run(const Order& order) {
   for (auto now = order.now;; now = Clock::now()) {
     auto acquired = co_await pool.acquire(reuse, now);
     if (abandoned_at_) co_return std::nullopt;
-    if (!acquired.value) {
+    if (!acquired) {
       report_.fault = UpstreamFault::connect;
-      co_return acquired.timed_out ? silent : unreachable;
+      co_return acquired.error().timed_out ? silent : unreachable;
     }
-    link_ = std::move(*acquired.value);
+    link_ = std::move(*acquired);
     trouble = co_await ask();
 
     // An idle connection can close just as a request sets out on it.

@@ -66,14 +66,13 @@ net::Task<net::Result<Link>> Pool::acquire(Reuse reuse, Clock::time_point now) {
   auto endpoint = choose({}, now);
   net::Stream idle = endpoint ? take_idle(*endpoint, reuse, now) : net::Stream();
   if (!idle) return connect(std::move(endpoint), now);
-  return net::Task<net::Result<Link>>::ready(
-      net::Result<Link>{Link{{std::move(idle)}, std::move(endpoint), true}});
+  return net::Task<net::Result<Link>>::ready(Link{{std::move(idle)}, std::move(endpoint), true});
 }
 
 /// Tries `endpoint`, if there is one, and then the others.
 net::Task<net::Result<Link>> Pool::connect(std::shared_ptr<Endpoint> endpoint, Clock::time_point now) {
   const auto deadline = now + most_connect_timeouts * upstream_->settings.connect_timeout;
-  net::Result<Link> result;
+  net::Failure last;
   Endpoints tried;
   for (bool looked_again = false; now < deadline; now = Clock::now()) {
     if (!endpoint) endpoint = choose(tried, now);
@@ -88,15 +87,12 @@ net::Task<net::Result<Link>> Pool::connect(std::shared_ptr<Endpoint> endpoint, C
     }
 
     auto opened = co_await open(*endpoint);
-    if (opened.value) {
-      result.value = Link{{std::move(*opened.value)}, std::move(endpoint)};
-      break;
-    }
-    result.timed_out = opened.timed_out;
-    note_failure(*endpoint, opened.failure, true);
+    if (opened) co_return Link{{std::move(*opened)}, std::move(endpoint)};
+    last = opened.error();
+    note_failure(*endpoint, last.cause, true);
     tried.push_back(std::exchange(endpoint, nullptr));
   }
-  co_return result;
+  co_return std::unexpected(last);
 }
 
 /// The next healthy endpoint in turn. With none, one that is left out is better than no try at all.
@@ -105,7 +101,7 @@ std::shared_ptr<Endpoint> Pool::choose(const Endpoints& tried, Clock::time_point
   for (std::size_t step = 0; step < endpoints_.size(); ++step) {
     if (turn_ >= endpoints_.size()) turn_ = 0;
     const auto& endpoint = endpoints_[turn_++];
-    if (std::ranges::find(tried, endpoint) != tried.end()) continue;
+    if (std::ranges::contains(tried, endpoint)) continue;
     if (!endpoint->failing) return endpoint;
     if (now >= endpoint->next_try) {
       endpoint->next_try = now + left_out_for;  // One request finds out for all.
@@ -175,12 +171,12 @@ net::Task<> Pool::refresh() {
   for (const std::size_t server : named_servers_) {
     const auto found =
         co_await net::resolve(loop_, settings.servers[server].address.host, settings.connect_timeout);
-    if (found.value) {
-      set_addresses(server, *found.value);
-    } else if (found.failure != resolve_failures_[server]) {
-      spdlog::warn("upstream {}: {}", settings.name, found.failure);
+    if (found) {
+      set_addresses(server, *found);
+    } else if (found.error().cause != resolve_failures_[server]) {
+      spdlog::warn("upstream {}: {}", settings.name, found.error().cause);
     }
-    resolve_failures_[server] = found.failure;
+    resolve_failures_[server] = found ? "" : found.error().cause;
     publish_health(server);
     resolved_.notify();
   }
@@ -189,7 +185,7 @@ net::Task<> Pool::refresh() {
 
 void Pool::set_addresses(std::size_t server, const std::vector<Address>& addresses) {
   std::erase_if(endpoints_, [&](const auto& endpoint) {
-    return endpoint->server == server && std::ranges::find(addresses, endpoint->address) == addresses.end();
+    return endpoint->server == server && !std::ranges::contains(addresses, endpoint->address);
   });
   for (const Address& address : addresses) {
     const auto is_it = [&](const auto& endpoint) {

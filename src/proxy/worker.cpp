@@ -99,9 +99,9 @@ net::Task<bool> Worker::greet(Client& client, Entrance entrance) {
   }
   if (!entrance.tls) co_return true;
   client.peer.tls = true;
-  const std::string failure = co_await stream.handshake(entrance.tls->session(), timeout);
-  if (!failure.empty()) spdlog::debug("client {}: {}", client.peer.address.text(), failure);
-  co_return failure.empty();
+  const auto shaken = co_await stream.handshake(entrance.tls->session(), timeout);
+  if (!shaken) spdlog::debug("client {}: {}", client.peer.address.text(), shaken.error().cause);
+  co_return shaken.has_value();
 }
 
 net::Task<http::Trouble> Worker::begin_request(Client& client) {

@@ -11,7 +11,7 @@ constexpr std::size_t buffer_size = 16384;
 
 /// The text of the reply is left out, as a server that does not know AUTH repeats its arguments.
 Failure refused_login(std::string_view error) {
-  const bool none_set = error.find("without any password configured") != std::string_view::npos;
+  const bool none_set = error.contains("without any password configured");
   if (none_set) return {"wrong credentials: the store's URL has a password, and the server wants none", true};
   if (error.starts_with("ERR max number of clients")) return {"ERR max number of clients reached"};
   const std::string_view word = take_until(error, ' ');
@@ -31,8 +31,8 @@ net::Task<Failure> Connection::open(net::Loop& loop, config::RedisServer server,
   close();
   const auto deadline = Clock::now() + timeout;
   auto dialled = co_await net::dial(loop, server.address, server.tls ? tls : nullptr, timeout);
-  if (!dialled.value) co_return fail(std::move(dialled.failure));
-  stream_ = std::move(*dialled.value);
+  if (!dialled) co_return fail(dialled.error().cause);
+  stream_ = std::move(*dialled);
   tls_unproven_ = server.tls;
   decoder_ = {};
   buffer_.resize(buffer_size);

@@ -36,7 +36,7 @@ std::optional<std::string_view> take_quoted(std::string_view& rest, std::string&
   auto end = rest.find('"');
   if (end == npos) return std::nullopt;
   auto field = rest.substr(0, end);
-  if (field.find('\\') != npos) {
+  if (field.contains('\\')) {
     end = 0;
     while (end < rest.size() && rest[end] != '"') end += rest[end] == '\\' ? 2 : 1;
     if (end >= rest.size()) return std::nullopt;
@@ -68,7 +68,7 @@ Flaw read_client(std::string_view front, Entry& entry) {
   // Some formats log X-Forwarded-For in the client's place.
   if (first.ends_with(',')) first.remove_suffix(1);
   const auto second = take_until(front, ' ');
-  const bool virtual_host = second != "-" && front.find(' ') != npos;
+  const bool virtual_host = second != "-" && front.contains(' ');
   if (const auto behind_host = virtual_host ? parse_peer(second) : std::nullopt) {
     if (const auto forwarded = Address::parse(first)) {
       entry.peer = *forwarded;

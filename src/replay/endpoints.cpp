@@ -132,7 +132,7 @@ bool Endpoint::is_login() const {
 }
 
 bool Endpoint::is_asset() const {
-  return !segments.empty() && segments.back().find('.') != std::string::npos &&
+  return !segments.empty() && segments.back().contains('.') &&
          list_contains(asset_extensions,
                        std::string_view(segments.back()).substr(segments.back().rfind('.') + 1));
 }

@@ -42,8 +42,7 @@ LineSource::LineSource(const std::string& path)
   gzbuffer(file_.get(), 32 << 10);
   refill();
   refuse_other_encodings(unread_);
-  if (unread_.find('\n') == std::string_view::npos && unread_.find('\r') != std::string_view::npos)
-    line_end_ = '\r';
+  if (!unread_.contains('\n') && unread_.contains('\r')) line_end_ = '\r';
 }
 
 std::optional<std::string_view> LineSource::next() {

@@ -6,7 +6,7 @@ const grouped = number => number.toLocaleString('en-US');
 const share = (part, whole) =>
   !part ? '0%' : part === whole ? '100%' : part < whole / 1000 ? '<0.1%' : Math.min(100 * part / whole, 99.9).toFixed(1) + '%';
 const plainTime = time => time.slice(0, 19).replace('T', ' ');
-const when = span => span ? `${plainTime(span.first)} to ${plainTime(span.last).replace(span.first.slice(0, 10) + ' ', '')}` : '';
+const spanText = span => span ? `${plainTime(span.first)} to ${plainTime(span.last).replace(span.first.slice(0, 10) + ' ', '')}` : '';
 
 // Text from the log reaches the page only as textContent.
 function add(parent, tag, text = '', className = '') {
@@ -34,7 +34,7 @@ function showFigure(name, count, remark) {
 }
 
 function showSummary() {
-  byId('span').textContent = when(report.span) + ' UTC';
+  byId('span').textContent = spanText(report.span) + ' UTC';
   for (const note of report.notes) add(byId('notes'), 'p', note);
   const ofRequests = count => share(count, report.requests) + ' of requests';
   showFigure('Requests', report.requests, `lines skipped: ${grouped(report.skipped)}`);
@@ -106,11 +106,11 @@ charted.forEach(drawPeaks);
 const refusals = {'#Requests': item => item.requests, '#Refused': item => item.refused, '#Share': item => share(item.refused, item.requests)};
 fillTable('limits', report.limits, {
   'Limit': limit => limit.name + (limit.shadow ? ' (shadow)' : '') + (limit.judged ? '' : ' (too little to judge)'),
-  'Rule': limit => limit.rule, ...refusals, '#Clients refused': limit => limit.clients_refused, 'When': limit => when(limit.refusals),
+  'Rule': limit => limit.rule, ...refusals, '#Clients refused': limit => limit.clients_refused, 'When': limit => spanText(limit.refusals),
 });
 fillTable('routes', report.routes, {'Route': route => route.match || '(no route)', ...refusals});
 fillTable('clients', report.most_refused, {
   'Client': client => client.client, ...refusals, ...(report.shadow_refused ? {'#Shadow': client => client.shadow_refused} : {}),
-  'By': client => client.limits.join(', '), 'When': client => when(client.refusals),
+  'By': client => client.limits.join(', '), 'When': client => spanText(client.refusals),
 });
 fillTable('skipped', report.first_skipped, {'Line': line => `${line.file}:${line.line}`, 'Why': line => line.reason, 'Text': line => line.text});

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 #include <tuple>
 
 #include "penstock/config/units.hpp"
@@ -130,8 +131,8 @@ void Tally::rank_clients() {
 
 Report Tally::finish() && {
   rank_clients();
-  for (std::size_t index = 0; index < rules_applied_.size(); ++index) {
-    if (!rules_applied_[index].empty()) report_.limits[index].rule = rules_text(rules_applied_[index]);
+  for (auto [limit, rules] : std::views::zip(report_.limits, rules_applied_)) {
+    if (!rules.empty()) limit.rule = rules_text(rules);
   }
   std::erase_if(report_.routes, [](const RouteReport& route) { return route.requests == 0; });
   std::ranges::stable_sort(report_.routes, std::greater{},

@@ -19,7 +19,7 @@ class Scanner {
   [[nodiscard]] bool matched_all() const { return good_ && rest_.empty(); }
 
   bool skip(std::string_view any_of) {
-    const bool found = !rest_.empty() && any_of.find(rest_.front()) != std::string_view::npos;
+    const bool found = !rest_.empty() && any_of.contains(rest_.front());
     if (found) rest_.remove_prefix(1);
     return found;
   }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 namespace penstock::replay {
 
@@ -25,16 +26,13 @@ std::string share(std::uint64_t part, std::uint64_t whole) {
 std::string table(const std::vector<Row>& rows, std::string_view alignment, std::string_view indent) {
   std::vector<std::size_t> widths(alignment.size());
   for (const Row& row : rows) {
-    for (std::size_t column = 0; column < row.size(); ++column) {
-      widths[column] = std::max(widths[column], row[column].size());
-    }
+    for (auto [cell, width] : std::views::zip(row, widths)) width = std::max(width, cell.size());
   }
   std::string out;
   for (const Row& row : rows) {
     out += indent;
-    for (std::size_t column = 0; column < row.size(); ++column) {
-      out += alignment[column] == '<' ? fmt::format("{:<{}}  ", row[column], widths[column])
-                                      : fmt::format("{:>{}}  ", row[column], widths[column]);
+    for (const auto [cell, width, side] : std::views::zip(row, widths, alignment)) {
+      out += side == '<' ? fmt::format("{:<{}}  ", cell, width) : fmt::format("{:>{}}  ", cell, width);
     }
     out.erase(out.find_last_not_of(' ') + 1);
     out += '\n';

@@ -125,7 +125,7 @@ void BatchWriter::append_overrides_call(std::string& out, const Job& job) {
   const std::string values = overrides_key(settings_.prefix);
   const std::string changes = settings_.prefix + ":{overrides}:changes";
   words_.insert(words_.end(), {"2", values, changes});
-  words_.insert(words_.end(), job.arguments.begin(), job.arguments.end());
+  words_.append_range(job.arguments);
   redis::append_command(out, words_);
 }
 

@@ -1,6 +1,7 @@
 #include "remote.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 namespace penstock::store {
 namespace {
@@ -140,10 +141,10 @@ Outcome Store::Remote::fall_back(Ticket& ticket, const Jobs& jobs, Outcome outco
   } else {
     for (Charge& charge : local_.charges) table_.inspect(charge, now);
   }
-  for (std::size_t i = 0; i < places.size(); ++i) {
-    Charge& charge = ticket.charges[places[i]];
+  for (const auto [place, decided] : std::views::zip(places, local_.charges)) {
+    Charge& charge = ticket.charges[place];
     const limit::Receipt sent = charge.receipt;
-    charge = local_.charges[i];
+    charge = decided;
     charge.receipt.lease = sent.lease;
     charge.receipt.origin = sent.origin;
     if (outcome == Outcome::admitted && charge.verdict.allowed) keep_local_charge(charge, now);
@@ -256,19 +257,19 @@ net::Task<net::Result<limit::Verdict>> Store::Remote::operate(Op op, Charge char
   for (const JobPtr& job : jobs) {
     errands_.pay_ahead_of(*job);
     co_await run(job);
-    if (!is_done(job)) co_return {.failure = why_failed(*job)};
+    if (!is_done(job)) co_return net::fail(why_failed(*job));
     judge(charge, job->items.front(), job->now);
   }
   if (op == Op::reset) table_.reset(charge);
-  co_return {.value = charge.verdict};
+  co_return charge.verdict;
 }
 
 net::Task<net::Result<redis::Reply>> Store::Remote::call_overrides(std::vector<std::string> arguments) {
   const JobPtr job(new Job(Op::overrides, router_.slot_of(overrides_key(shared_.settings.prefix))));
   job->arguments = std::move(arguments);
   co_await run(job);
-  if (!is_done(job)) co_return {.failure = why_failed(*job)};
-  co_return {.value = std::move(job->reply)};
+  if (!is_done(job)) co_return net::fail(why_failed(*job));
+  co_return std::move(job->reply);
 }
 
 }  // namespace penstock::store

@@ -22,7 +22,7 @@ std::optional<std::string> json_of(redis::Reply& reply) {
 /// Reads a page as lua/overrides.lua writes it.
 net::Result<Changes> read_changes(std::vector<redis::Reply>& page) {
   constexpr std::size_t head_size = 4;
-  if (page.size() < head_size) return {.failure = "Redis's list of changes is malformed"};
+  if (page.size() < head_size) return net::fail("Redis's list of changes is malformed");
   Changes changes{.restart = page[0].integer != 0,
                   .cursor = {.epoch = page[2].integer, .sequence = page[3].integer},
                   .more = page[1].integer != 0};
@@ -34,7 +34,7 @@ net::Result<Changes> read_changes(std::vector<redis::Reply>& page) {
                                  .name = std::string(name),
                                  .json = json_of(page[i + 1])});
   }
-  return {.value = std::move(changes)};
+  return changes;
 }
 
 net::Task<> admit_locally(limit::Table& table, limit::Ticket& ticket) {
@@ -74,41 +74,38 @@ net::Task<> Store::flush() {
 net::Task<net::Result<limit::Verdict>> Store::usage(limit::Charge charge) {
   if (remote_) co_return co_await remote_->operate(Op::peek, charge);
   shared_.table.inspect(charge, wall_now());
-  co_return {.value = charge.verdict};
+  co_return charge.verdict;
 }
 
-net::Task<std::string> Store::reset(limit::Charge charge) {
-  if (remote_) {
-    const auto result = co_await remote_->operate(Op::reset, charge);
-    co_return result.failure;
-  }
+net::Task<net::Result<>> Store::reset(limit::Charge charge) {
+  if (remote_)
+    co_return (co_await remote_->operate(Op::reset, charge)).transform([](const limit::Verdict&) {});
   shared_.table.reset(charge);
-  co_return "";
+  co_return {};
 }
 
 net::Task<net::Result<bool>> Store::put(config::Override change) {
-  if (!remote_) co_return {.failure = needs_redis};
+  if (!remote_) co_return net::fail(needs_redis);
   std::vector<std::string> arguments{"put", field_of(change.kind, change.name)};
   if (change.json) arguments.push_back(std::move(*change.json));
   const auto reply = co_await remote_->call_overrides(std::move(arguments));
-  if (!reply.value) co_return {.failure = reply.failure};
-  co_return {.value = reply.value->integer != 0};
+  co_return reply.transform([](const redis::Reply& existed) { return existed.integer != 0; });
 }
 
 net::Task<net::Result<config::Override>> Store::get(Kind kind, std::string name) {
-  if (!remote_) co_return {.failure = needs_redis};
+  if (!remote_) co_return net::fail(needs_redis);
   std::vector<std::string> arguments{"get", field_of(kind, name)};
   auto reply = co_await remote_->call_overrides(std::move(arguments));
-  if (!reply.value) co_return {.failure = reply.failure};
-  co_return {.value = config::Override{.kind = kind, .name = std::move(name), .json = json_of(*reply.value)}};
+  if (!reply) co_return std::unexpected(reply.error());
+  co_return config::Override{.kind = kind, .name = std::move(name), .json = json_of(*reply)};
 }
 
 net::Task<net::Result<Changes>> Store::changes(Cursor since) {
-  if (!remote_) co_return {.failure = needs_redis};
+  if (!remote_) co_return net::fail(needs_redis);
   std::vector<std::string> arguments{"changes", std::to_string(since.epoch), std::to_string(since.sequence)};
   auto reply = co_await remote_->call_overrides(std::move(arguments));
-  if (!reply.value) co_return {.failure = reply.failure};
-  co_return read_changes(reply.value->elements);
+  if (!reply) co_return std::unexpected(reply.error());
+  co_return read_changes(reply->elements);
 }
 
 }  // namespace penstock::store

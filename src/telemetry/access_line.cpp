@@ -2,6 +2,8 @@
 
 #include <fmt/chrono.h>
 
+#include <utility>
+
 #include "decision.hpp"
 
 namespace penstock::telemetry {
@@ -90,7 +92,7 @@ void add_upstream(std::string& out, const config::Config& config, const Report& 
   add_text(out, R"(,"upstream":)"sv, config.settings.upstreams[*index].name);
   add_seconds(out, R"(,"upstream_time":)"sv, report.upstream_time);
   if (report.fault != UpstreamFault::none) {
-    add_text(out, R"(,"upstream_fault":)"sv, fault_names[static_cast<std::size_t>(report.fault)]);
+    add_text(out, R"(,"upstream_fault":)"sv, fault_names[std::to_underlying(report.fault)]);
   }
 }
 
@@ -128,7 +130,7 @@ void AccessLineFormat::append(std::string& out, const config::Config& config, co
   }
   add_number(out, R"(,"status":)"sv, report.status);
   add_seconds(out, R"(,"duration":)"sv, report.duration);
-  add_text(out, R"(,"result":)"sv, result_names[static_cast<std::size_t>(report.result)]);
+  add_text(out, R"(,"result":)"sv, result_names[std::to_underlying(report.result)]);
   if (assessment != nullptr) add_decision(out, config, report);
   if (report.assessment != nullptr && report.assessment->step == policy::Step::reject) {
     add_text(out, R"(,"reason":)"sv, report.assessment->rejection.detail);

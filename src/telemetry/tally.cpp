@@ -1,5 +1,7 @@
 #include "tally.hpp"
 
+#include <ranges>
+
 #include "decision.hpp"
 
 namespace penstock::telemetry {
@@ -67,10 +69,10 @@ void Tally::add_to(Totals& totals) const {
     totals.decisions[config_->policy->limits()[place.limit].name][names_of(place)] += counts;
   }
   for (const auto& [status, count] : statuses_) totals.statuses[status] += count;
-  for (std::size_t i = 0; i < upstreams_.size(); ++i) {
-    UpstreamTotals& upstream = totals.upstreams[config_->settings.upstreams[i].name];
-    upstream.requests += upstreams_[i].requests;
-    upstream.time += upstreams_[i].time;
+  for (const auto [settings, counted] : std::views::zip(config_->settings.upstreams, upstreams_)) {
+    UpstreamTotals& upstream = totals.upstreams[settings.name];
+    upstream.requests += counted.requests;
+    upstream.time += counted.time;
   }
   totals.duration += duration_;
   totals.store_time += store_time_;

@@ -14,7 +14,7 @@ using namespace std::string_literals;
 struct Connected : testing::Test {
   Connected() {
     Acceptor acceptor(loop, {"127.0.0.1", 0});
-    near = std::move(*loop.run(dial(loop, {"localhost", acceptor.port()}, nullptr, 10s)).value);
+    near = loop.run(dial(loop, {"localhost", acceptor.port()}, nullptr, 10s)).value();
     far = Stream(loop, loop.run(acceptor.accept()).descriptor);
   }
 

@@ -17,7 +17,7 @@ struct Replay {
     auto reading = logs.read_into(simulation);
     const auto keep = [&](std::string_view line) {
       decisions.emplace_back(trim(line, "\n"));
-      marks += line.find(R"("allowed":true)") != std::string_view::npos ? '+' : '-';
+      marks += line.contains(R"("allowed":true)") ? '+' : '-';
     };
     report = std::move(simulation).run(std::move(reading), {.peaks = true, .on_decision = keep});
   }

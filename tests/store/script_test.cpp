@@ -222,29 +222,29 @@ TEST_F(Scripts, OverridesComeInPagesAndSurviveAFlush) {
   Store store(loop_, shared);
   std::vector<net::Task<net::Result<bool>>> puts;
   for (int i = 0; i < 1200; ++i) puts.push_back(store.put({Kind::consumer, std::to_string(i), "{}"}));
-  for (auto& put : puts) ASSERT_EQ(loop_.run(std::move(put)).value, false);
+  for (auto& put : puts) ASSERT_EQ(loop_.run(std::move(put)).value(), false);
 
   Changes page{.more = true};
   std::vector<std::size_t> sizes;
   while (page.more) {
-    page = loop_.run(store.changes(page.cursor)).value.value();
+    page = loop_.run(store.changes(page.cursor)).value();
     sizes.push_back(page.overrides.size());
   }
   EXPECT_EQ(sizes, (std::vector<std::size_t>{500, 500, 200}));
 
-  EXPECT_EQ(loop_.run(store.put({Kind::consumer, "7"})).value, true);
-  page = loop_.run(store.changes(page.cursor)).value.value();
+  EXPECT_EQ(loop_.run(store.put({Kind::consumer, "7"})).value(), true);
+  page = loop_.run(store.changes(page.cursor)).value();
   ASSERT_EQ(page.overrides.size(), 1U);
   EXPECT_EQ(page.overrides[0].json, std::nullopt);
   EXPECT_FALSE(page.restart);
 
   redis_.call({"FLUSHALL"});
-  loop_.run(store.put({Kind::plan, "a:b", "[]"}));
-  page = loop_.run(store.changes(page.cursor)).value.value();
+  ASSERT_TRUE(loop_.run(store.put({Kind::plan, "a:b", "[]"})).has_value());
+  page = loop_.run(store.changes(page.cursor)).value();
   EXPECT_TRUE(page.restart);
   ASSERT_EQ(page.overrides.size(), 1U);
   EXPECT_EQ(page.overrides[0].name, "a:b");
-  EXPECT_EQ(loop_.run(store.get(Kind::plan, "a:b")).value->json, "[]");
+  EXPECT_EQ(loop_.run(store.get(Kind::plan, "a:b")).value().json, "[]");
 }
 
 TEST(Reply, ThatIsCutOrTooLongIsRefused) {

@@ -44,10 +44,11 @@ template <class Word>
 /// instructions.
 [[gnu::always_inline]] constexpr bool iequals(std::string_view a, std::string_view b) {
   if (a.size() != b.size()) return false;
-  if (std::is_constant_evaluated() || b.size() < sizeof(std::uint32_t))
-    return std::ranges::equal(a, b, {}, to_lower, to_lower);
-  return b.size() < sizeof(std::uint64_t) ? detail::same_words<std::uint32_t>(a, b)
-                                          : detail::same_words<std::uint64_t>(a, b);
+  if !consteval {
+    if (b.size() >= sizeof(std::uint64_t)) return detail::same_words<std::uint64_t>(a, b);
+    if (b.size() >= sizeof(std::uint32_t)) return detail::same_words<std::uint32_t>(a, b);
+  }
+  return std::ranges::equal(a, b, {}, to_lower, to_lower);
 }
 
 [[gnu::always_inline]] constexpr bool istarts_with(std::string_view text, std::string_view prefix) {

@@ -40,7 +40,7 @@ struct FetchOptions {
   std::size_t max_body = 1 << 20;
 };
 
-/// GETs an http:// or https:// URL, following no redirect. The response has no `fields`.
-net::Task<net::Result<SimpleResponse>> fetch(net::Loop& loop, std::string url, FetchOptions options);
+/// The body at an http:// or https:// URL. Any status but 200 is a failure, a redirect too.
+net::Task<net::Result<std::string>> fetch(net::Loop& loop, std::string url, FetchOptions options);
 
 }  // namespace penstock::http

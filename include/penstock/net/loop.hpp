@@ -67,7 +67,7 @@ class Loop {
     return task.result();
   }
   void stop();
-  void post(std::function<void()> work);
+  void post(std::move_only_function<void()> work);
 
   /// Resumes after the work that is ready now.
   Wait yield();
@@ -77,7 +77,7 @@ class Loop {
   /// Precise, unlike timeouts, which one coarse timer finds some 10 ms late.
   Task<> sleep(Micros span);
   /// Runs `work` on a thread of its own, and rethrows what it throws. Cancelling waits for it.
-  Task<> offload(std::function<void()> work);
+  Task<> offload(std::move_only_function<void()> work);
 
   /// Lets those in the queue go on after the work that is ready now.
   void wake(Wait::Queue& queue);

@@ -10,17 +10,10 @@
 
 #include "penstock/base/address.hpp"
 #include "penstock/net/loop.hpp"
+#include "penstock/net/result.hpp"
 #include "penstock/net/tls.hpp"
 
 namespace penstock::net {
-
-/// A value, or why there is none.
-template <class T>
-struct Result {
-  std::optional<T> value;
-  std::string failure;
-  bool timed_out = false;
-};
 
 /// The end of a stream is no error: it is a read of zero bytes.
 struct Transfer {
@@ -69,8 +62,7 @@ class Stream {
   /// What was written may stay in the kernel for long, so only the kernel knows.
   [[nodiscard]] Micros since_peer_took_bytes() const;
 
-  /// Returns why it failed, or nothing.
-  Task<std::string> handshake(TlsSession session, Micros timeout);
+  Task<Result<>> handshake(TlsSession session, Micros timeout);
 
   /// For an idle connection: whether it is open, with nothing unread.
   bool is_quiet();

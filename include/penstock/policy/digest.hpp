@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "penstock/policy/policy.hpp"
 
@@ -38,7 +39,7 @@ constexpr Tag tag_of(Part::Kind kind) {
   // In the order of Part::Kind.
   constexpr std::array tags{Tag::address, Tag::api_key, Tag::user,   Tag::consumer, Tag::global, Tag::route,
                             Tag::header,  Tag::query,   Tag::cookie, Tag::path,     Tag::claim,  Tag::body};
-  return tags[static_cast<std::size_t>(kind)];
+  return tags[std::to_underlying(kind)];
 }
 
 /// What a digest is made of: for each part its tag, its length in four big-endian bytes, and its bytes.

@@ -84,9 +84,8 @@ class Store {
 
   /// What the charge's counter and ban say now. Spends nothing.
   net::Task<net::Result<limit::Verdict>> usage(limit::Charge charge);
-  /// Forgets the counter and lifts its ban, on every instance within a second. Returns why it failed, or
-  /// nothing.
-  net::Task<std::string> reset(limit::Charge charge);
+  /// Forgets the counter and lifts its ban, on every instance within a second.
+  net::Task<net::Result<>> reset(limit::Charge charge);
 
   // The overrides kept in Redis. Without Redis, each of these fails and says so.
 
