@@ -2,6 +2,16 @@ include(GNUInstallDirs)
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME program)
 install(TARGETS penstock)
+
+# Debian 12's libstdc++ is older than the compiler's, so the program takes its own along. Linking it
+# statically would put two in the process, as Debian's C++ libraries load one too.
+find_file(LIBSTDCXX libstdc++.so.6 PATHS ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES} NO_DEFAULT_PATH REQUIRED)
+add_custom_command(TARGET penstock POST_BUILD
+  COMMAND ${CMAKE_STRIP} --strip-unneeded -o libstdc++.so.6 ${LIBSTDCXX} BYPRODUCTS libstdc++.so.6 VERBATIM)
+install(FILES ${PROJECT_BINARY_DIR}/libstdc++.so.6 DESTINATION lib/penstock)
+set_target_properties(penstock PROPERTIES
+  INSTALL_RPATH $ORIGIN/../lib/penstock INSTALL_REMOVE_ENVIRONMENT_RPATH ON)
+
 install(FILES packaging/penstock.service DESTINATION lib/systemd/system)
 install(FILES packaging/penstock.yaml packaging/alerts.yaml src/admin/openapi.yaml
   DESTINATION ${CMAKE_INSTALL_DATADIR}/penstock)

@@ -4,6 +4,7 @@ import re
 import shlex
 import subprocess
 
+import pytest
 import yaml
 
 from harness import Process, fetch, free_port, run_penstock
@@ -18,11 +19,24 @@ def output_of(*command):
     return result.stdout
 
 
-def test_the_deb_serves_with_its_own_file_and_the_environment_alone(own, backend, tmp_path):
+@pytest.fixture
+def package(tmp_path):
     output_of("cpack", "--config", binary().parent / "CPackConfig.cmake", "-B", tmp_path)
     [deb] = tmp_path.glob("penstock_*.deb")
-    root = tmp_path / "root"
-    output_of("dpkg-deb", "--raw-extract", deb, root)
+    output_of("dpkg-deb", "--raw-extract", deb, tmp_path / "root")
+    return deb, tmp_path / "root"
+
+
+def test_the_deb_needs_nothing_of_the_compilers_installation(package):
+    deb, root = package
+    program = root / "usr/bin/penstock"
+    assert re.findall(r"R(?:UN)?PATH +(.*)", output_of("objdump", "-p", program)) == ["$ORIGIN/../lib/penstock"]
+    assert f"libstdc++.so.6 => {root}/" in output_of("ldd", program)
+    assert "libstdc++" not in output_of("dpkg-deb", "--field", deb, "Depends")
+
+
+def test_the_deb_serves_with_its_own_file_and_the_environment_alone(own, backend, package):
+    deb, root = package
     assert all(name in output_of("dpkg-deb", "--field", deb, "Depends") for name in ("libssl3", "tzdata"))
     settings = {f"/{path.relative_to(root)}" for path in root.glob("etc/*/*")}
     assert set((root / "DEBIAN/conffiles").read_text().split()) == settings
