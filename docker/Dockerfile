@@ -1,10 +1,14 @@
 # From the repository's root: docker build -f docker/Dockerfile -t penstock .
 
+FROM mambaorg/micromamba:2.9.0 AS micromamba
+
 FROM debian:bookworm-slim AS build
+# Debian 12 has neither GCC 16 nor CMake 4.4, so micromamba brings them.
+COPY --from=micromamba /bin/micromamba /usr/local/bin/
 WORKDIR /source
-COPY scripts/install-packages scripts/
+COPY scripts/install-packages scripts/install-toolchain scripts/
 COPY scripts/packages scripts/packages
-RUN scripts/install-packages build package
+RUN scripts/install-packages build package && scripts/install-toolchain
 COPY . .
 RUN scripts/package
 
