@@ -115,7 +115,8 @@ void Tally::rank_clients() {
       records, records.begin() + std::ssize(listed), [&](const Record* a, const Record* b) {
         const auto order = std::tie(b->second.refused, b->second.shadow_refused, a->second.refusals.first) <=>
                            std::tie(a->second.refused, a->second.shadow_refused, b->second.refusals.first);
-        return order != 0 ? order < 0 : tape_.clients().name(a->first) < tape_.clients().name(b->first);
+        return std::is_neq(order) ? std::is_lt(order)
+                                  : tape_.clients().name(a->first) < tape_.clients().name(b->first);
       });
   for (const Record* record : listed) {
     const auto& [id, client] = *record;

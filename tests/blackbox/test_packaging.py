@@ -30,7 +30,8 @@ def package(tmp_path):
 def test_the_deb_needs_nothing_of_the_compilers_installation(package):
     deb, root = package
     program = root / "usr/bin/penstock"
-    assert re.findall(r"R(?:UN)?PATH +(.*)", output_of("objdump", "-p", program)) == ["$ORIGIN/../lib/penstock"]
+    search_paths = re.findall(r"R(?:UN)?PATH +(.*)", output_of("objdump", "-p", program))
+    assert search_paths == ["$ORIGIN/../lib/penstock"]
     assert f"libstdc++.so.6 => {root}/" in output_of("ldd", program)
     assert "libstdc++" not in output_of("dpkg-deb", "--field", deb, "Depends")
 
