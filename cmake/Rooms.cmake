@@ -1,6 +1,8 @@
 add_library(penstock_options INTERFACE)
 target_include_directories(penstock_options INTERFACE ${PROJECT_SOURCE_DIR}/include)
 target_compile_options(penstock_options INTERFACE -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+# hiredis defines this for its users, and the precompiled header fits only if all rooms agree.
+target_compile_definitions(penstock_options INTERFACE _FILE_OFFSET_BITS=64)
 
 # penstock_room(NAME LIBRARY...): the library penstock_NAME from src/NAME, and its tests from tests/NAME.
 function(penstock_room name)
@@ -8,6 +10,12 @@ function(penstock_room name)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   add_library(penstock_${name} STATIC ${sources})
   target_link_libraries(penstock_${name} PUBLIC penstock_options ${ARGN})
+  if(name STREQUAL base)
+    target_precompile_headers(penstock_base PRIVATE <algorithm> <chrono> <coroutine> <expected> <functional> <map>
+      <memory> <mutex> <ranges> <set> <unordered_map> <variant> <vector> <fmt/format.h>)
+  else()
+    target_precompile_headers(penstock_${name} REUSE_FROM penstock_base)
+  endif()
 
   file(GLOB tests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/${name}/*.cpp)
   if(PENSTOCK_TESTS AND tests)
