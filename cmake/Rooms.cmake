@@ -10,11 +10,14 @@ function(penstock_room name)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   add_library(penstock_${name} STATIC ${sources})
   target_link_libraries(penstock_${name} PUBLIC penstock_options ${ARGN})
-  if(name STREQUAL base)
-    target_precompile_headers(penstock_base PRIVATE <algorithm> <chrono> <coroutine> <expected> <functional> <map>
-      <memory> <mutex> <ranges> <set> <unordered_map> <variant> <vector> <fmt/format.h>)
-  else()
-    target_precompile_headers(penstock_${name} REUSE_FROM penstock_base)
+  # Only in a release: clang-tidy cannot read GCC's precompiled headers, and ccache does not cache their users.
+  if(CMAKE_BUILD_TYPE STREQUAL Release)
+    if(name STREQUAL base)
+      target_precompile_headers(penstock_base PRIVATE <algorithm> <chrono> <coroutine> <expected> <functional> <map>
+        <memory> <mutex> <ranges> <set> <unordered_map> <variant> <vector> <fmt/format.h>)
+    else()
+      target_precompile_headers(penstock_${name} REUSE_FROM penstock_base)
+    endif()
   endif()
 
   file(GLOB tests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/${name}/*.cpp)
