@@ -4,9 +4,10 @@
 #include <set>
 #include <utility>
 
+#include "penstock/base/text.hpp"
 #include "penstock/cli/commands.hpp"
 #include "penstock/config/units.hpp"
-#include "penstock/http/simple.hpp"
+#include "penstock/control/jwks.hpp"
 #include "penstock/policy/definition.hpp"
 #include "penstock/policy/trace.hpp"
 #include "wording.hpp"
@@ -63,16 +64,12 @@ class AskedRequest {
 };
 
 /// Throws if it gets none, since the token would then pass for an invalid one.
-void fetch_keys(policy::JwtVerifier& verifier) {
+void require_keys(policy::JwtVerifier& verifier) {
   net::Loop loop;
-  const auto answer =
-      loop.run(http::fetch(loop, verifier.options().jwks_url, {.tls = {.ca = verifier.options().jwks_ca}}));
-  try {
-    if (!answer) throw std::invalid_argument(answer.error().cause);
-    verifier.replace_keys(*answer);
-  } catch (const std::invalid_argument& error) {
+  const auto taken = loop.run(control::fetch_keys(loop, verifier, std::chrono::seconds(10)));
+  if (!taken) {
     throw std::runtime_error(
-        fmt::format("the token cannot be checked, as jwks_url gave no keys: {}", error.what()));
+        fmt::format("the token cannot be checked, as jwks_url gave no keys: {}", taken.error().cause));
   }
 }
 
@@ -177,7 +174,7 @@ int explain(const Source& source, const ExplainOptions& options) {
   policy::Trace trace;
   assessor.assess(policy, asked.request, assessment, &trace);
   if (policy.jwt() && policy.jwt()->take_unknown_key()) {
-    fetch_keys(*policy.jwt());
+    require_keys(*policy.jwt());
     assessor.assess(policy, asked.request, assessment, &trace);
   }
 

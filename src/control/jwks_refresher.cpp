@@ -2,7 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
-#include "penstock/http/simple.hpp"
+#include "penstock/base/text.hpp"
+#include "penstock/control/jwks.hpp"
 
 namespace penstock::control {
 namespace {
@@ -16,15 +17,6 @@ constexpr Micros early_fetch_spacing = 10s;
 
 bool fetches_keys(const std::shared_ptr<policy::JwtVerifier>& verifier) {
   return verifier && !verifier->options().jwks_url.empty();
-}
-
-net::Result<> take_keys(policy::JwtVerifier& verifier, const std::string& jwks) {
-  try {
-    verifier.replace_keys(jwks);
-    return {};
-  } catch (const std::invalid_argument& fault) {
-    return net::fail(fault.what());
-  }
 }
 
 }  // namespace
@@ -62,11 +54,8 @@ net::Task<> JwksRefresher::refresh_forever() {
 }
 
 net::Task<> JwksRefresher::fetch(policy::JwtVerifier& verifier) {
-  const policy::JwtOptions& options = verifier.options();
   const std::string before = verifier.jwks();
-  const auto answer = co_await http::fetch(loop_, options.jwks_url,
-                                           {.tls = {.ca = options.jwks_ca}, .timeout = fetch_timeout});
-  const auto taken = answer.and_then(std::bind_front(take_keys, std::ref(verifier)));
+  const auto taken = co_await fetch_keys(loop_, verifier, fetch_timeout);
 
   last_fetch_ = Clock::now();
   status_.up = taken.has_value();
