@@ -1,6 +1,7 @@
 """Environments in which a child sees other host names, or another time."""
 
 import glob
+from pathlib import Path
 
 
 def _preload(library):
@@ -13,7 +14,7 @@ def shifted_clock(seconds):
         **_preload("faketime/libfaketimeMT.so.1"),
         "FAKETIME": f"{seconds:+}",
         "DONT_FAKE_MONOTONIC": "1",
-        "TSAN_OPTIONS": "report_bugs=0",  # Under libfaketime it takes a correct timed wait for a race.
+        "TSAN_OPTIONS": f"suppressions={Path(__file__).with_name('faketime.supp')}",
     }
 
 
